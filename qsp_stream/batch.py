@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qsp_stream.core.basins import Floats
-from qsp_stream.core.sweep import add_moments, nearest_sampled
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.kernels.sweep import add_moments, nearest_sampled
 from qsp_stream.errors import InputError, SettingsError
 from qsp_stream.table import LARGEST, Table, require_count
 

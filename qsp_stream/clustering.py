@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qsp_stream.core.basins import Floats, Indices, adopt_strays, parzen, prune, row_basins
-from qsp_stream.core.descent import Landscape, squared_distances
-from qsp_stream.core.scan import choose_sigma
+from qsp_stream.core.kernels.arrays import Floats, Indices
+from qsp_stream.core.quantum.basins import adopt_strays, parzen, prune, row_basins
+from qsp_stream.core.quantum.descent import Landscape, squared_distances
+from qsp_stream.core.quantum.scan import choose_sigma
 from qsp_stream.errors import InputError, SettingsError
 from qsp_stream.estimator import Clusterer
 from qsp_stream.table import LARGEST, Table, require_count

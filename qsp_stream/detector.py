@@ -13,7 +13,8 @@ from river import base
 
 from qsp_stream.core import engine
 from qsp_stream.core.engine import GIVEN, NOTES
-from qsp_stream.core.jit import compiled_for
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import compiled_for
 from qsp_stream.core.models import (
     ENSEMBLE_SIZE,
     SAMPLE_SIZE,
@@ -24,7 +25,7 @@ from qsp_stream.core.models import (
     make_pool,
     widened,
 )
-from qsp_stream.core.state import Doubles, Plan, Pool
+from qsp_stream.core.state import Plan, Pool
 from qsp_stream.core.threshold import WARM_UP
 from qsp_stream.errors import InputError
 from qsp_stream.features import MOST_FEATURES, packers, row_of, seconds, table_of

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qsp_stream.core.state import Doubles
+from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.errors import InputError
 
 MOST_FEATURES = 10_000

@@ -9,7 +9,7 @@ import numpy as np
 from river import base
 
 from qsp_stream.core.incident import HELD, judge_score
-from qsp_stream.core.jit import compiled_for
+from qsp_stream.core.kernels.jit import compiled_for
 from qsp_stream.core.models import make_plan
 from qsp_stream.core.state import CONFIG, HEAD
 from qsp_stream.detector import QSpDetector

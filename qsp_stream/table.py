@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.basins import Floats
+from qsp_stream.core.kernels.arrays import Floats
 from qsp_stream.errors import InputError, SettingsError
 
 LARGEST = 1e100  # sums of squares of such values are still finite

@@ -11,8 +11,8 @@ from rich.table import Table
 from qsp_stream.cli.cluster import ClusterSettings
 from qsp_stream.cli.output import compile_notice, console, printable, report_schema, write_records
 from qsp_stream.clustering import QuantumClustering, whiten
-from qsp_stream.core.basins import Floats, Indices
-from qsp_stream.core.modes import centre_and_spread, squash
+from qsp_stream.core.kernels.arrays import Floats, Indices
+from qsp_stream.core.quantum.modes import centre_and_spread, squash
 from qsp_stream.errors import InputError, SettingsError
 from qsp_stream.events.files import read_table
 from qsp_stream.observe import logs

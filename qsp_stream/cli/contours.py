@@ -5,8 +5,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qsp_stream.clustering import QuantumClustering
-from qsp_stream.core.basins import Floats
-from qsp_stream.core.descent import Landscape
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.quantum.descent import Landscape
 
 _ROWS = 2000
 _GRID = 140

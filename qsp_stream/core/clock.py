@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.jit import inline, kernel
-from qsp_stream.core.state import CLOCK, Doubles, Record
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import inline, kernel
+from qsp_stream.core.state import CLOCK, Record
 
 PARTITION_CLOCK = np.dtype(CLOCK)
 # Without times, 10,000 events of a partition stand for a quarter of an hour.

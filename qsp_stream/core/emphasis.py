@@ -2,16 +2,17 @@
 
 import math
 
-from qsp_stream.core.jit import outline
+from qsp_stream.core.kernels.arrays import Singles
+from qsp_stream.core.kernels.jit import subroutine
 from qsp_stream.core.reservoir import NEXT_ABOVE, NEXT_BELOW
 from qsp_stream.core.scaling import SQUASH
-from qsp_stream.core.state import CATEGORICAL, Model, Plan, Singles
+from qsp_stream.core.state import CATEGORICAL, Model, Plan
 
 _MOST_KURTOSIS, _MOST_FORETOLD = 30.0, 3.0
 _TAIL_POWER, _SKEW_GAIN = 0.35, 0.15
 
 
-@outline
+@subroutine
 def fit_emphasis(model: Model, plan: Plan, linear: Singles, differences: Singles, rate: float) -> None:
     """Moves the next draw's weights above and below each centre, by this share of the way.
 

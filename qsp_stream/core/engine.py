@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from qsp_stream.core import learning, nearest, series, series_incident
 from qsp_stream.core.clock import tick
 from qsp_stream.core.incident import ADAPTED, ALERT, OPENED, RECOVERED, close, judge
-from qsp_stream.core.jit import inline, kernel, outline
-from qsp_stream.core.lanes import prefetch
+from qsp_stream.core.kernels.arrays import Doubles, Longs
+from qsp_stream.core.kernels.jit import inline, kernel, subroutine
+from qsp_stream.core.kernels.lanes import prefetch
 from qsp_stream.core.redraw import redraw
 from qsp_stream.core.reservoir import copy_row
 from qsp_stream.core.state import (
@@ -20,8 +21,6 @@ from qsp_stream.core.state import (
     MIN_DEVIATION,
     SHARE,
     VALUE,
-    Doubles,
-    Longs,
     Model,
     Plan,
     Pool,
@@ -52,12 +51,12 @@ class Events(NamedTuple):
     explanations: Doubles  # of the alerts to write, in order; none are kept if it has no rows
 
 
-@outline
+@subroutine
 def _rescore(model: Model, plan: Plan, event: Doubles) -> float:
     return nearest.score(model, plan, event)
 
 
-@outline
+@subroutine
 def _without_trivia(model: Model, plan: Plan, event: Doubles) -> float:
     """The score that is left when changes too small, or on the side that does not matter, are undone."""
     nearest.explain(model, plan, event)
@@ -139,7 +138,7 @@ def absorb(
     return verdict | _DUE * learning.learn(model, plan, event, verdict)
 
 
-@outline
+@subroutine
 def _redraw(model: Model, store: Doubles, plan: Plan) -> None:
     """Called from the outermost kernels, since each caller in between would compile it again."""
     if store.ndim == 2:

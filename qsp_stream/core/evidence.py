@@ -4,7 +4,7 @@ Evidence is a CUSUM of each alert's excess over the threshold, in units of the t
 that the quantile explains brings 1 on average, and time takes away far more than such alerts bring.
 """
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.state import Record
 from qsp_stream.core.threshold import WARM_UP, YOUNG, slope_of
 

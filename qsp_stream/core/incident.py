@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from qsp_stream.core import evidence
 from qsp_stream.core.clock import is_running
-from qsp_stream.core.jit import inline, kernel
+from qsp_stream.core.kernels.jit import inline, kernel
 from qsp_stream.core.state import Record
 from qsp_stream.core.threshold import count_score, forget_highest, forget_scores, threshold_of
 

@@ -3,10 +3,11 @@
 import math
 
 from qsp_stream.core.incident import ADAPTED, ALERT, HELD, RECOVERED, SETTLED_EVENTS
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.nearest import BROAD, FIRST, LOCAL, SECOND, VIEWS
 from qsp_stream.core.reservoir import clear_suspicion, keep_landmark, offer
-from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Doubles, Model, Plan, Record
+from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Model, Plan, Record
 
 STEADY_AFTER = 256  # events; earlier scores come from a reservoir that is still filling
 _FIRST_DRAW = 16  # a sample of fewer would call everything far, and a protecting filter would then starve it

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qsp_stream.core.engine import Events
+from qsp_stream.core.kernels.arrays import Doubles, Longs, Singles
 from qsp_stream.core.reservoir import CENTRE, FIRST_EVENT, FIRST_LANDMARK, SUSPECT
 from qsp_stream.core.series import SCRATCH_ROWS
 from qsp_stream.core.series_incident import BORDER, MEMORY_SECONDS
@@ -20,11 +21,8 @@ from qsp_stream.core.state import (
     LANDMARKS,
     MIN_DEVIATION,
     WEIGHT,
-    Doubles,
-    Longs,
     Plan,
     Pool,
-    Singles,
 )
 from qsp_stream.core.whitening import whitener_shape
 from qsp_stream.errors import SettingsError

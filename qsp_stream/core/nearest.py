@@ -9,24 +9,14 @@ import math
 
 import numpy as np
 
-from qsp_stream.core.distance import add_distances, least_tag, nearest_in, tag_mask
 from qsp_stream.core.evidence import TWIN, USUAL
-from qsp_stream.core.jit import inline, outline
-from qsp_stream.core.potential import soft_minimum
+from qsp_stream.core.kernels.arrays import Doubles, Singles
+from qsp_stream.core.kernels.distance import add_distances, least_tag, nearest_in, tag_mask
+from qsp_stream.core.kernels.jit import inline, subroutine
+from qsp_stream.core.kernels.potential import soft_minimum
 from qsp_stream.core.reservoir import CENTRE, SCALE
 from qsp_stream.core.scaling import scale_event, unsquash
-from qsp_stream.core.state import (
-    CATEGORICAL,
-    EXPECTED,
-    SHARE,
-    VALUE,
-    WEIGHT,
-    Doubles,
-    Model,
-    Plan,
-    Record,
-    Singles,
-)
+from qsp_stream.core.state import CATEGORICAL, EXPECTED, SHARE, VALUE, WEIGHT, Model, Plan, Record
 from qsp_stream.core.whitening import whitened_length
 
 # Rows of Plan.singles.
@@ -89,7 +79,7 @@ def _group_end(head: Record, start: int) -> int:
     return int(min(start + _FRINGE_GROUP, head.members))
 
 
-@outline
+@subroutine
 def _look_again(model: Model, plan: Plan, local: float, second: int) -> tuple[float, int]:
     """The second nearest by the whitened distance itself, among more candidates.
 
@@ -111,7 +101,7 @@ def _look_again(model: Model, plan: Plan, local: float, second: int) -> tuple[fl
     return local, second
 
 
-@outline
+@subroutine
 def _extends_a_tail(model: Model, plan: Plan, member: int) -> bool:
     """Whether the event differs from a stored one mainly by lying somewhat farther out in a long tail."""
     linear, difference = plan.singles[LINEAR], plan.singles[DIFFERENCE]
@@ -189,7 +179,7 @@ def score(model: Model, plan: Plan, event: Doubles) -> float:
     return float(max(broad, novelty))
 
 
-@outline
+@subroutine
 def explain(model: Model, plan: Plan, event: Doubles) -> None:
     """Fills `plan.explanation`, with shares that need not sum to 1. Call it right after `score`.
 

@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
-from qsp_stream.core.chance import uniform
-from qsp_stream.core.distance import nearest_in
 from qsp_stream.core.emphasis import fit_emphasis
-from qsp_stream.core.jit import allocating_kernel, inline, outline
+from qsp_stream.core.kernels.arrays import Doubles, Longs, Singles
+from qsp_stream.core.kernels.chance import uniform
+from qsp_stream.core.kernels.distance import nearest_in
+from qsp_stream.core.kernels.jit import allocating_kernel, inline, subroutine
+from qsp_stream.core.kernels.select import select
 from qsp_stream.core.nearest import DISTANCES, LINEAR, POINT, difference_to, measure
 from qsp_stream.core.reservoir import FIRST_EVENT, FIRST_LANDMARK, FRINGE, horizon
-from qsp_stream.core.scaling import fit_scales, scale_event, select
-from qsp_stream.core.state import CATEGORICAL, LANDMARKS, Doubles, Longs, Model, Plan, Record, Singles
+from qsp_stream.core.scaling import fit_scales, scale_event
+from qsp_stream.core.state import CATEGORICAL, LANDMARKS, Model, Plan, Record
 from qsp_stream.core.threshold import YOUNG, rescale_scores
 from qsp_stream.core.whitening import fit_whitener
 
@@ -31,7 +33,7 @@ def _place(model: Model, plan: Plan, point: Singles, member: int) -> None:
         model.sample[j, member] = -plan.tuning[CATEGORICAL, j] if math.isnan(point[j]) else point[j]
 
 
-@outline
+@subroutine
 def _ranked(plan: Plan, values: Doubles, rank: int) -> float:
     copy = plan.doubles[0]
     for i in range(len(values)):
@@ -39,7 +41,7 @@ def _ranked(plan: Plan, values: Doubles, rank: int) -> float:
     return select(copy, len(values), rank)
 
 
-@outline
+@subroutine
 def _shuffle(model: Model, order: Longs) -> None:
     """A random order of the reservoir, with what the last draw put in the fringe at the end."""
     head, ahead = model.heads[0], 0
@@ -53,7 +55,7 @@ def _shuffle(model: Model, order: Longs) -> None:
             ahead += 1
 
 
-@outline
+@subroutine
 def _broad_distance(model: Model, plan: Plan, point: Singles, plain: bool, own_place: int) -> float:
     """The mean distance from a stored event to its nearest other in each small sample."""
     head, distances = model.heads[0], plan.singles[DISTANCES]
@@ -68,7 +70,7 @@ def _broad_distance(model: Model, plan: Plan, point: Singles, plain: bool, own_p
     return total / max(used, 1)
 
 
-@outline
+@subroutine
 def _keep_ordinary(
     model: Model, plan: Plan, points: Singles, scores: Doubles, order: Longs, ordinary: int
 ) -> float:
@@ -91,7 +93,7 @@ def _keep_ordinary(
     return float(total / core)
 
 
-@outline
+@subroutine
 def _find_usual(
     model: Model, plan: Plan, points: Singles, plain: Longs, places: Longs, scores: Doubles
 ) -> None:
@@ -105,7 +107,7 @@ def _find_usual(
     )
 
 
-@outline
+@subroutine
 def _score_landmarks(model: Model, plan: Plan, scores: Doubles) -> None:
     """Also puts them in the sample."""
     head, point = model.heads[0], plan.singles[POINT][: model.sample.shape[0]]
@@ -136,7 +138,7 @@ def _find_reach(head: Record, scores: Doubles) -> None:
     head.broad_tail = min(head.broad_tail, head.reach)
 
 
-@outline
+@subroutine
 def _keep_near(plan: Plan, differences: Singles, reach: Doubles) -> int:
     """Moves the shortest seven eighths to the front, and counts them. The rest may be wild."""
     count, width = differences.shape

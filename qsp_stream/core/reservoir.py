@@ -5,9 +5,10 @@ of events seen, the sample is uniform. Once it stops at `memory`, an event's cha
 fades as exp(-age / memory).
 """
 
-from qsp_stream.core.chance import uniform
-from qsp_stream.core.jit import inline
-from qsp_stream.core.state import LANDMARKS, Doubles, Model, Record
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.chance import uniform
+from qsp_stream.core.kernels.jit import inline
+from qsp_stream.core.state import LANDMARKS, Model, Record
 
 # Rows of Model.store: figures for each feature, then the landmarks, then the reservoir.
 CENTRE, SCALE, INVERSE, STILL, ABOVE, BELOW, NEXT_ABOVE, NEXT_BELOW = range(8)

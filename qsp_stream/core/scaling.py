@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from qsp_stream.core.jit import inline, kernel, outline
+from qsp_stream.core.kernels.arrays import Doubles, Singles
+from qsp_stream.core.kernels.jit import inline, subroutine
+from qsp_stream.core.kernels.select import select
 from qsp_stream.core.reservoir import (
     ABOVE,
     BELOW,
@@ -16,7 +18,7 @@ from qsp_stream.core.reservoir import (
     SCALE,
     STILL,
 )
-from qsp_stream.core.state import CATEGORICAL, WEIGHT, Doubles, Model, Plan, Singles
+from qsp_stream.core.state import CATEGORICAL, WEIGHT, Model, Plan
 
 _SPREAD = 2.56  # standard deviations in a unit of scale: the 10-90% range of a normal distribution
 _RAREST = 0.02  # a rarer flag is not made to look any larger
@@ -24,28 +26,6 @@ _FIRST_CHANGE = 3.0  # units of scale, for any change in a feature that has neve
 _FARTHEST = 1e12
 SQUASH = 5.0  # no feature counts for more units than this, so that none drowns the others
 _STILL_REDRAWS = 50  # after this many with no variation, a feature is a constant again
-
-
-@kernel
-def select(values: Doubles, count: int, rank: int) -> float:
-    """The value of this rank among the first `count`, which it reorders. Its loops have no branches."""
-    low, high = 0, count
-    while True:
-        pivot, below = values[(low + high) // 2], low
-        for i in range(low, high):
-            value = values[i]
-            values[i], values[below] = values[below], value
-            below += value < pivot
-        if rank < below:
-            high = below
-            continue
-        low = below
-        for i in range(low, high):
-            value = values[i]
-            values[i], values[low] = values[low], value
-            low += value == pivot
-        if rank < low:
-            return float(pivot)
 
 
 @inline
@@ -65,7 +45,7 @@ def _spread(deviations: Doubles, count: int, robust: bool) -> float:
     return limit * (_SPREAD * math.sqrt(max(total / count, _RAREST)) if robust else math.sqrt(total / count))
 
 
-@outline
+@subroutine
 def fit_scales(model: Model, plan: Plan, events: int, rate: float) -> None:
     """Moves each feature's centre and scale towards the reservoir's, by this share of the way."""
     store, values, robust = model.store, plan.doubles[0], plan.config[0].robust

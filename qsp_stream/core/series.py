@@ -5,7 +5,8 @@ Every feature is a series of its own. Rows of `Plan.singles` carry what `score` 
 
 import math
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.series_cover import cover, distance_to, nearest_point
 from qsp_stream.core.series_rhythm import hour_of, note_level, slack_of
 from qsp_stream.core.series_scale import FIRST_READINGS, averages_with, follow
@@ -19,7 +20,6 @@ from qsp_stream.core.state import (
     SHARE,
     VALUE,
     WEIGHT,
-    Doubles,
     Model,
     Plan,
     Record,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from qsp_stream.core.jit import kernel
+from qsp_stream.core.kernels.jit import kernel
 from qsp_stream.core.series_state import BORN, SEEN, STARTS, VIEWS, X, Y
 from qsp_stream.core.state import Record
 

@@ -8,8 +8,9 @@ import math
 
 from qsp_stream.core import series
 from qsp_stream.core.incident import ADAPTED, ALERT, OPENED, RECOVERED, SETTLED_EVENTS, close
-from qsp_stream.core.jit import inline
-from qsp_stream.core.state import Doubles, Model, Plan, Record
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import inline
+from qsp_stream.core.state import Model, Plan, Record
 from qsp_stream.core.threshold import WARM_UP, count_score, update_level
 
 BORDER = 1.0  # of normal, and the default threshold

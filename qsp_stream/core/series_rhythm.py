@@ -6,7 +6,7 @@ hours before and after count too, which forgives a job that runs late and the ch
 
 import math
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.series_state import DAILY, DAYS, RHYTHMS
 from qsp_stream.core.state import Record
 

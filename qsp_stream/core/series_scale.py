@@ -2,10 +2,11 @@
 
 import math
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.series_cover import forget_points
 from qsp_stream.core.series_state import BLOCKS, DELAY
-from qsp_stream.core.state import Doubles, Record
+from qsp_stream.core.state import Record
 
 FIRST_READINGS = BLOCKS  # they wait in `blocks`, so that the averages can start from their median
 # The spans of the moving averages, in readings.

@@ -6,7 +6,7 @@ in DELAY readings. So 1 is the border of normal in every view and every series.
 
 import math
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.series_cover import distance_to, nearest_point
 from qsp_stream.core.series_rhythm import nearest_level
 from qsp_stream.core.series_scale import averages_with

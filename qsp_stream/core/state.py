@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.arrays import Doubles, Singles
+from qsp_stream.core.kernels.jit import inline
 
-Doubles = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Longs = NDArray[np.int64]
 Record = Any  # one element of a structured array; kernels read and write its fields as attributes
 
 TOP_SCORES, LANDMARKS = 96, 32

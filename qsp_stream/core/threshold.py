@@ -6,7 +6,7 @@ Until enough have been seen for that, an exponential tail extends the highest on
 
 import math
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.jit import inline
 from qsp_stream.core.state import TOP_SCORES, Record
 
 WARM_UP = 256  # scores, before there is a level at all

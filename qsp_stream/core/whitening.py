@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from qsp_stream.core.jit import allocating_kernel, inline
-from qsp_stream.core.lanes import LANES, PRODUCT, sum_terms
-from qsp_stream.core.scaling import select
-from qsp_stream.core.state import Doubles, Singles
+from qsp_stream.core.kernels.arrays import Doubles, Singles
+from qsp_stream.core.kernels.jit import allocating_kernel, inline
+from qsp_stream.core.kernels.lanes import LANES, PRODUCT, sum_terms
+from qsp_stream.core.kernels.select import select
 
 _QUARTILE = 1.0  # in standard deviations; a little under a normal 1.15
 _LEAST_VARIANCE = 1e-4

@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from qsp_stream.core.kernels.arrays import Longs
 from qsp_stream.core.models import key_seed, make_pool
-from qsp_stream.core.state import Longs, Plan
+from qsp_stream.core.state import Plan
 from qsp_stream.events.batch import Batch
 from qsp_stream.monitor.records import Regime, RegimeNote
 

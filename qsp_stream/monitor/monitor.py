@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.models import sampled_events
-from qsp_stream.core.state import Doubles
 from qsp_stream.core.threshold import WARM_UP
 from qsp_stream.errors import InputError
 from qsp_stream.events.batch import Batch, Schema

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsp_stream.core.basins import Floats
-from qsp_stream.core.modes import centre_and_spread, find_modes, squash
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.quantum.modes import centre_and_spread, find_modes, squash
 from qsp_stream.monitor.records import Contribution, Regime, RegimeNote
 
 _DIFFERENCES = 3

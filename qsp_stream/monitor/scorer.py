@@ -10,8 +10,9 @@ from qsp_stream.core import engine
 from qsp_stream.core.clock import PARTITION_CLOCK, partition_times
 from qsp_stream.core.engine import CHANGED, INSIDE, UNWRITTEN, Events
 from qsp_stream.core.incident import ADAPTED, ALERT, OPENED
+from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.models import feature_order, make_events, make_plan, sampled_events
-from qsp_stream.core.state import VALUE, Doubles, Plan
+from qsp_stream.core.state import VALUE, Plan
 from qsp_stream.errors import SettingsError
 from qsp_stream.events.batch import Batch, Schema
 from qsp_stream.monitor.keys import KeyTable, Regimes

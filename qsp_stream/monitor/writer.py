@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Doubles, Record
+from qsp_stream.core.kernels.arrays import Doubles
+from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Record
 from qsp_stream.events.batch import Schema
 from qsp_stream.monitor.records import Alert, Contribution, Incident, RegimeNote
 

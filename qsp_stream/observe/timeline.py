@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from qsp_stream.core.kernels.arrays import Doubles
 
 # A point is the event of its stretch that stands highest against its threshold, and the stretch's totals.
 OFFSET, TIME, SCORE, THRESHOLD, SUM, COUNT = range(6)
 
 
-def heights(scores: Floats, thresholds: Floats) -> Floats:
+def heights(scores: Doubles, thresholds: Doubles) -> Doubles:
     """Scores as multiples of their thresholds, which makes keys comparable. Tiny during warm-up."""
     with np.errstate(over="ignore"):
         return np.fmax(scores, 0) / np.minimum(np.maximum(thresholds, 1e-12), 1e200)
@@ -24,9 +24,9 @@ class Timeline:
         self._limit = limit
         self._width = 1
         self._events = 0
-        self._points: Floats = np.empty((6, 0))
+        self._points: Doubles = np.empty((6, 0))
 
-    def add(self, offsets: NDArray[np.int64], times: Floats, scores: Floats, thresholds: Floats) -> None:
+    def add(self, offsets: NDArray[np.int64], times: Doubles, scores: Doubles, thresholds: Doubles) -> None:
         if not len(scores):
             return
         events = np.array([offsets, times, scores, thresholds, scores, np.ones(len(scores))])
@@ -52,7 +52,7 @@ class Timeline:
         }
 
 
-def _merge(points: Floats, groups: NDArray[np.int64]) -> Floats:
+def _merge(points: Doubles, groups: NDArray[np.int64]) -> Doubles:
     """One point for each group. The groups are numbered 0, 1, 2 and so on, in order."""
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     height = heights(points[SCORE], points[THRESHOLD])

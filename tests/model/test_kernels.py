@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qsp_stream import QSpDetector
-from qsp_stream.core.distance import distances
+from qsp_stream.core.kernels.distance import distances
+from qsp_stream.core.kernels.select import select
 from qsp_stream.core.models import sampled_events
-from qsp_stream.core.scaling import select
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qsp_stream import QSpDetector
-from qsp_stream.core.potential import soft_minimum
+from qsp_stream.core.kernels.potential import soft_minimum
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import math
 
-from qsp_stream.core.distance import Floats
-from qsp_stream.core.jit import kernel
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.kernels.jit import kernel
 
 _NEGLIGIBLE = 40.0  # exp(-40) is below the precision of a float64
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qsp_stream.core.basins import Floats, Indices, adopt_strays
-from qsp_stream.core.valleys import join_groups
+from qsp_stream.core.kernels.arrays import Floats, Indices
+from qsp_stream.core.quantum.basins import adopt_strays
+from qsp_stream.core.quantum.valleys import join_groups
 
 _RUNG = 2 ** (1 / 5)
 _MOST_RUNGS = 80

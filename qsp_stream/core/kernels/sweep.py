@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.distance import Floats, distances
-from qsp_stream.core.jit import kernel
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.kernels.distance import distances
+from qsp_stream.core.kernels.jit import kernel
 
 
 @kernel

@@ -1,14 +1,11 @@
 """The distance kernel that the streaming model, batch qSp and quantum clustering share."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.jit import inline, kernel
-from qsp_stream.core.lanes import ABSOLUTE_GAP, LANES, SQUARED_GAP, least_tagged, sum_terms
-
-Floats = NDArray[np.floating[Any]]
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.kernels.jit import inline, kernel
+from qsp_stream.core.kernels.lanes import ABSOLUTE_GAP, LANES, SQUARED_GAP, least_tagged, sum_terms
 
 
 @inline

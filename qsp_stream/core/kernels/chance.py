@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qsp_stream.core.jit import inline
+from qsp_stream.core.kernels.jit import inline
 
 
 @inline

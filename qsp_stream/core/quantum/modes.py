@@ -7,8 +7,9 @@ them all: basins are then joined, nearest first, until a significant valley part
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core.basins import Floats, Indices, parzen, step_down
-from qsp_stream.core.valleys import join_groups
+from qsp_stream.core.kernels.arrays import Floats, Indices
+from qsp_stream.core.quantum.basins import parzen, step_down
+from qsp_stream.core.quantum.valleys import join_groups
 
 _COMPONENTS = 5  # k modes span k - 1 directions; further ones add mostly noise
 _NEIGHBOURS = 10

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qsp_stream.core.basins import Floats, Indices
+from qsp_stream.core.kernels.arrays import Floats, Indices
 
 _VALLEY_ROWS = (1, 2, 4, 8, 16, 32)
 

@@ -12,7 +12,8 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba checks a cached kernel against its own file only, not against the files of what it calls.
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_CORE = Path(__file__).parents[1]
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_CORE.rglob("*.py"))))
 
 
 def _compile(function: F, **options: Any) -> F:
@@ -33,7 +34,7 @@ def inline(function: F) -> F:
     return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
-def outline(function: F) -> F:
+def subroutine(function: F) -> F:
     """As `inline`, for a part that is too large to be copied into each caller."""
     return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
 

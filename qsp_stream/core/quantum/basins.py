@@ -3,13 +3,10 @@
 Plain NumPy, so that an incident that asks for regimes never waits for a compile.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.intp]
+from qsp_stream.core.kernels.arrays import Floats, Indices
 
 _NEGLIGIBLE = 60.0  # a weight of exp(-60) changes no sum, and denormal numbers are slow
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsp_stream.core.basins import Floats, Indices, parzen
-from qsp_stream.core.sweep import fill_squared
+from qsp_stream.core.kernels.arrays import Floats, Indices
+from qsp_stream.core.kernels.sweep import fill_squared
+from qsp_stream.core.quantum.basins import parzen
 
 _PAIRS = 1 << 15  # distances worked on at once: they stay in the cache
 _STRIDE = 0.25  # in σ: a longer step could cross a ridge

@@ -1,0 +1,1 @@
+"""Quantum clustering, for `QuantumClustering` and for the regimes of a key."""
