@@ -1,13 +1,15 @@
-"""The one way that kernels are compiled."""
+"""The one way that kernels are compiled. With NUMBA_DISABLE_JIT=1 they run as plain Python instead."""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+import numpy as np
+from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,7 +18,27 @@ _CORE = Path(__file__).parents[1]
 _STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_CORE.rglob("*.py"))))
 
 
+def _with_attributes(value: Any) -> Any:
+    """The same memory, with the fields of structured arrays as attributes, which is how Numba shows them."""
+    if isinstance(value, np.ndarray) and value.dtype.type is np.void:
+        return value.view(np.dtype((np.record, value.dtype)))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(_with_attributes, value))
+    return value
+
+
+def _interpreted(function: F) -> F:
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):  # compiled code overflows and divides by zero without a warning
+            return function(*map(_with_attributes, arguments))
+
+    return cast(F, call)
+
+
 def _compile(function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
     function.__qualname__ += f"_{_STAMP:08x}"
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # with no folder to write to, each start compiles anew
@@ -39,6 +61,22 @@ def subroutine(function: F) -> F:
     return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
+def compiled_as(intrinsic: Any) -> Callable[[F], F]:
+    """Kernels get this intrinsic in place of the decorated function, whose body only Python runs."""
+
+    def register(function: F) -> F:
+        @overload(function, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+        def _(*arguments: Any) -> Any:
+            def call(*arguments: Any) -> Any:
+                return intrinsic(*arguments)
+
+            return call
+
+        return function
+
+    return register
+
+
 def allocating_kernel(function: F) -> F:
     """Compiles a function that makes arrays of its own."""
     return _compile(function, _nrt=True)
@@ -46,4 +84,6 @@ def allocating_kernel(function: F) -> F:
 
 def compiled_for(function: F, arguments: tuple[Any, ...]) -> F:
     """A kernel's code for arguments like these. Calling that saves looking at their types every time."""
+    if numba.config.DISABLE_JIT:
+        return function
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))

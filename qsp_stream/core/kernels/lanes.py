@@ -1,14 +1,20 @@
 """The two innermost loops, over 32 points at once, as vector operations that LLVM fits to any processor.
 
 Left to itself the compiler keeps their sums in memory rather than in registers, at three times the cost.
+Each operation is here twice: as an intrinsic for kernels, and below it in NumPy for Python.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from qsp_stream.core.kernels.arrays import Floats
+from qsp_stream.core.kernels.jit import compiled_as
 
 LANES = 32
 SQUARED_GAP, ABSOLUTE_GAP, PRODUCT = range(3)
@@ -39,8 +45,7 @@ def _terms(builder: Any, kind: int, row: Any, own: Any, bits: int) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def sum_terms(_: Any, point: Any, columns: Any, start: Any, term: Any, adds: Any, out: Any) -> Any:
-    """For 32 columns from `start`: sets or adds to `out` the sum of their terms with a point."""
+def _sum_terms(_: Any, point: Any, columns: Any, start: Any, term: Any, adds: Any, out: Any) -> Any:
     if not all(array.layout == "C" and array.dtype == out.dtype for array in (point, columns, out)):
         return None
 
@@ -66,10 +71,20 @@ def sum_terms(_: Any, point: Any, columns: Any, start: Any, term: Any, adds: Any
     return types.void(point, columns, types.intp, types.intp, types.boolean, out), write
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def least_tagged(_: Any, bits: Any, start: Any, mask: Any) -> Any:
-    """The least of 32 integers from `start`, after the bits of `mask` in each have given way to its index."""
+@compiled_as(_sum_terms)
+def sum_terms(point: Floats, columns: Floats, start: int, term: int, adds: bool, out: Floats) -> None:
+    """For 32 columns from `start`: sets or adds to `out` the sum of their terms with a point."""
+    lanes = slice(start, start + LANES)
+    rows, own = columns[:, lanes], point[: len(columns), None]
+    if term == PRODUCT:
+        terms = rows * own
+    else:
+        terms = np.square(rows - own) if term == SQUARED_GAP else np.abs(rows - own)
+    out[lanes] = terms.sum(axis=0) + (out[lanes] if adds else 0)
 
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _least_tagged(_: Any, bits: Any, start: Any, mask: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = _lanes_at(builder, context.make_array(bits)(context, builder, values[0]), values[1])
         first = _spread(builder, builder.trunc(values[1], cgutils.int32_t))
@@ -82,10 +97,14 @@ def least_tagged(_: Any, bits: Any, start: Any, mask: Any) -> Any:
     return types.int32(bits, types.intp, types.int32), write
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, size: Any) -> Any:
-    """Asks for the first bytes of a contiguous array, without waiting for them."""
+@compiled_as(_least_tagged)
+def least_tagged(bits: NDArray[np.int32], start: int, mask: int) -> int:
+    """The least of 32 integers from `start`, after the bits of `mask` in each have given way to its index."""
+    return int(((bits[start : start + LANES] & ~mask) | np.arange(start, start + LANES)).min())
 
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, array: Any, size: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = builder.bitcast(context.make_array(array)(context, builder, values[0]).data, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
@@ -94,3 +113,8 @@ def prefetch(_: Any, array: Any, size: Any) -> Any:
             builder.call(function, [builder.gep(data, [byte]), *map(cgutils.int32_t, (0, 2, 1))])
 
     return types.void(array, types.intp), write
+
+
+@compiled_as(_prefetch)
+def prefetch(array: NDArray[Any], size: int) -> None:
+    """Asks for the first bytes of a contiguous array, without waiting for them. Python has no need to."""
