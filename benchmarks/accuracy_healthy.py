@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from benchmarks.tables import heading, row
 from qsp_stream import Monitor
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 
 DAY = 288
 ROWS = np.arange(28 * DAY)

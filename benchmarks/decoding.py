@@ -17,11 +17,12 @@ import numpy as np
 import polars
 
 from benchmarks.tables import heading, row
-from qsp_stream.events import avro
 from qsp_stream.events.choose import choose_schema
 from qsp_stream.events.decoder import Decoder, parse_sample
-from qsp_stream.events.files import EventFile
-from qsp_stream.events.registry import Registry, RegistrySettings
+from qsp_stream.events.files.event_file import EventFile
+from qsp_stream.events.formats import avro
+from qsp_stream.events.registry.settings import RegistrySettings
+from qsp_stream.events.registry.wire import Registry
 from qsp_stream.settings import MonitorSettings
 
 POLL = 2000  # records in a batch from Kafka

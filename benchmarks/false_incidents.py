@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 
 from benchmarks.tables import heading, row
 from qsp_stream import Monitor
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 
 CENTRES = np.array([[0, 0, 0, 0], [9, 5, 0, 3], [2, 19, 9, 0]])
 

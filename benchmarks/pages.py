@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor, compile_kernels
 from qsp_stream.observe.backtest import Backtest
 from qsp_stream.observe.status import StatusBoard

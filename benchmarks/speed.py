@@ -21,7 +21,7 @@ from river import anomaly, preprocessing
 
 from benchmarks.tables import heading, row
 from qsp_stream import Monitor, QSpDetector, RunningQuantileFilter
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 
 COMMAND = [sys.executable, "-m", "qsp_stream"]
 RIVER_REPLAY = """

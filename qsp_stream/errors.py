@@ -15,3 +15,7 @@ class InputError(QspError, ValueError):
 
 class StateError(QspError):
     """Stored state is corrupt, too new, or does not fit the settings."""
+
+
+class RegistryUnavailable(QspError):
+    """The registry gave no answer. Nothing is wrong with the records, so try them again."""

@@ -14,7 +14,7 @@ from qsp_stream.clustering import QuantumClustering, whiten
 from qsp_stream.core.kernels.arrays import Floats, Indices
 from qsp_stream.core.quantum.modes import centre_and_spread, squash
 from qsp_stream.errors import InputError, SettingsError
-from qsp_stream.events.files import read_table
+from qsp_stream.events.files.event_file import read_table
 from qsp_stream.observe import logs
 from qsp_stream.settings import MonitorSettings
 

@@ -78,7 +78,7 @@ def _without_stored_receivers(observe: ObserveSettings) -> ObserveSettings:
 
 
 def _feed(fleet: Fleet, speed: float, brokers: str, topic: str) -> None:
-    from qsp_stream.kafka.feed import feed
+    from qsp_stream.kafka.clients.feed import feed
 
     def records() -> Iterator[tuple[bytes, bytes, float]]:
         log.info(

@@ -12,7 +12,7 @@ import msgspec
 from rich.console import Console
 
 if TYPE_CHECKING:
-    from qsp_stream.events.batch import Schema
+    from qsp_stream.events.rows import Schema
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ import msgspec
 
 from qsp_stream.cli.output import compile_notice, console, printable, report_schema, write_records
 from qsp_stream.errors import InputError
-from qsp_stream.events.batch import Reject
-from qsp_stream.events.files import EventFile
+from qsp_stream.events.files.event_file import EventFile
+from qsp_stream.events.rows import Reject
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Record
 from qsp_stream.observe import logs

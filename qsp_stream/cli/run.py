@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import click
 
 from qsp_stream.cli.options import settings_options
-from qsp_stream.events.registry import RegistrySettings
+from qsp_stream.events.registry.settings import RegistrySettings
 from qsp_stream.kafka.settings import KafkaSettings
 from qsp_stream.observe.settings import ObserveSettings
 from qsp_stream.settings import MonitorSettings
@@ -35,7 +35,7 @@ def command(
         signal.signal(number, on_signal)
 
     from qsp_stream.cli.output import compile_notice, report_schema, write_records
-    from qsp_stream.events.registry import Registry
+    from qsp_stream.events.registry.wire import Registry
     from qsp_stream.kafka.context import Sink
     from qsp_stream.kafka.overhear import overhear
     from qsp_stream.kafka.worker import Worker

@@ -8,9 +8,9 @@ from typing import Any
 from qsp_stream.core.models import feature_order
 from qsp_stream.errors import InputError, SettingsError
 from qsp_stream.events import traits
-from qsp_stream.events.batch import Schema
 from qsp_stream.events.columns import KAFKA_KEY
 from qsp_stream.events.limits import MAX_FIELDS, BadRecord
+from qsp_stream.events.rows import Schema
 from qsp_stream.events.traits import Field
 from qsp_stream.events.values import flatten
 from qsp_stream.settings import MonitorSettings

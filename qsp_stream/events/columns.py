@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.events.batch import Batch, Schema
 from qsp_stream.events.limits import BadRecord
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.events.times import as_seconds
 from qsp_stream.events.values import as_label, as_number, as_text
 

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qsp_stream.errors import InputError
-from qsp_stream.events.batch import Batch, Reject, Schema
 from qsp_stream.events.choose import SAMPLE_EVENTS
 from qsp_stream.events.columns import KAFKA_KEY, Columns
-from qsp_stream.events.layout import Layout
+from qsp_stream.events.formats.json import Layout
 from qsp_stream.events.limits import MAX_BYTES, BadRecord, parse_json, suspects
+from qsp_stream.events.rows import Batch, Reject, Schema
 from qsp_stream.events.values import flatten, leaves
 
 if TYPE_CHECKING:
-    from qsp_stream.events.registry import Registry
+    from qsp_stream.events.registry.wire import Registry
 
 _REFUSALS = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, OverflowError)
 _MOST_NEW_FIELDS = 1000

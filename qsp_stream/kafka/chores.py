@@ -3,8 +3,8 @@
 import logging
 import time
 
-from qsp_stream.events.registry import RegistryUnavailable
-from qsp_stream.kafka.client import Changes, Consumer, TopicPartition, Unavailable
+from qsp_stream.errors import RegistryUnavailable
+from qsp_stream.kafka.clients.interface import Changes, Consumer, TopicPartition, Unavailable
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.features import Features, repartitioned
 from qsp_stream.kafka.partition import Partition

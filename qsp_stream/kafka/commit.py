@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from qsp_stream.kafka.client import Consumer, Message, Producer, Rebalancing
+from qsp_stream.kafka.clients.interface import Consumer, Message, Producer, Rebalancing
 from qsp_stream.kafka.partition import Partition
 
 

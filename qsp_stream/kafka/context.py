@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from qsp_stream.events.batch import Batch, Schema
-from qsp_stream.events.registry import Registry
-from qsp_stream.kafka.client import Offsets
-from qsp_stream.kafka.cluster import Cluster
+from qsp_stream.events.registry.wire import Registry
+from qsp_stream.events.rows import Batch, Schema
+from qsp_stream.kafka.clients.cluster import Cluster
+from qsp_stream.kafka.clients.interface import Offsets
 from qsp_stream.kafka.control import ControlLog
 from qsp_stream.kafka.settings import KafkaSettings
 from qsp_stream.kafka.topics import Topics

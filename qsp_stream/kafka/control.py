@@ -8,10 +8,10 @@ import uuid
 import msgspec
 
 from qsp_stream.errors import StateError
-from qsp_stream.events.batch import Schema
-from qsp_stream.kafka.client import TopicPartition
-from qsp_stream.kafka.cluster import Cluster
-from qsp_stream.kafka.feed import feed
+from qsp_stream.events.rows import Schema
+from qsp_stream.kafka.clients.cluster import Cluster
+from qsp_stream.kafka.clients.feed import feed
+from qsp_stream.kafka.clients.interface import TopicPartition
 from qsp_stream.kafka.reader import Chore, Reader
 from qsp_stream.kafka.settings import GroupSettings
 

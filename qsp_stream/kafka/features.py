@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from qsp_stream.errors import InputError, StateError
-from qsp_stream.events.batch import Schema
 from qsp_stream.events.choose import PARTITION, SAMPLE_EVENTS, choose_schema
 from qsp_stream.events.columns import KAFKA_KEY
 from qsp_stream.events.decoder import Decoder, parse_sample
-from qsp_stream.kafka.client import Offsets, Records
-from qsp_stream.kafka.cluster import partitions_of
+from qsp_stream.events.rows import Schema
+from qsp_stream.kafka.clients.cluster import partitions_of
+from qsp_stream.kafka.clients.interface import Offsets, Records
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.control import Choice
 from qsp_stream.kafka.reader import Chore, Reader

@@ -5,8 +5,8 @@ import logging
 import msgspec
 import numpy as np
 
-from qsp_stream.events.batch import Reject
-from qsp_stream.kafka.client import Headers, Message, Records, TopicPartition
+from qsp_stream.events.rows import Reject
+from qsp_stream.kafka.clients.interface import Headers, Message, Records, TopicPartition
 from qsp_stream.kafka.settings import KafkaSettings
 from qsp_stream.monitor.records import Alert, Incident
 

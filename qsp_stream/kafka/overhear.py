@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 import msgspec
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka.client import Denied, Unavailable
-from qsp_stream.kafka.cluster import Cluster, partitions_of
-from qsp_stream.kafka.python_client import Consumer
+from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.interface import Denied, Unavailable
+from qsp_stream.kafka.clients.python_client import Consumer
 from qsp_stream.kafka.settings import KafkaSettings
 from qsp_stream.monitor.records import Incident
 

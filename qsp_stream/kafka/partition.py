@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from qsp_stream.events.batch import Batch
 from qsp_stream.events.decoder import Decoder
-from qsp_stream.kafka.client import Message, Records, TopicPartition
+from qsp_stream.events.rows import Batch
+from qsp_stream.kafka.clients.interface import Message, Records, TopicPartition
 from qsp_stream.kafka.control import Refresh
 from qsp_stream.kafka.outputs import Outputs
 from qsp_stream.kafka.saver import Saver
-from qsp_stream.kafka.state import Progress
+from qsp_stream.kafka.state_log import Progress
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Generator, Iterator
 from typing import TypeVar
 
-from qsp_stream.kafka.client import Consumer, Records, TopicPartition, Unavailable
+from qsp_stream.kafka.clients.interface import Consumer, Records, TopicPartition, Unavailable
 
 T = TypeVar("T")
 

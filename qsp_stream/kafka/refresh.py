@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from qsp_stream.kafka.client import REQUEST_TIMEOUT, Refused, TopicPartition
-from qsp_stream.kafka.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.interface import REQUEST_TIMEOUT, Refused, TopicPartition
+from qsp_stream.kafka.clients.python_client import Consumer
 from qsp_stream.kafka.control import ControlLog, Refresh
-from qsp_stream.kafka.python_client import Consumer
 from qsp_stream.kafka.reader import Reader
 from qsp_stream.kafka.settings import GroupSettings
 

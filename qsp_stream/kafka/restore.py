@@ -9,15 +9,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from qsp_stream.errors import StateError
-from qsp_stream.events.batch import Schema
 from qsp_stream.events.decoder import Decoder
-from qsp_stream.kafka.client import Consumer, TopicPartition, Unavailable
+from qsp_stream.events.rows import Schema
+from qsp_stream.kafka.clients.interface import Consumer, TopicPartition, Unavailable
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.outputs import Outputs
 from qsp_stream.kafka.partition import Partition
 from qsp_stream.kafka.reader import Chore, Reader
 from qsp_stream.kafka.saver import LONGEST_REST, Saver
-from qsp_stream.kafka.state import Progress, StateLog
+from qsp_stream.kafka.state_log import Progress, StateLog
 from qsp_stream.monitor.checkpoint import Restorer
 from qsp_stream.monitor.monitor import Monitor
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from qsp_stream.kafka.client import Message
-from qsp_stream.kafka.state import StateLog
+from qsp_stream.kafka.clients.interface import Message
+from qsp_stream.kafka.state_log import StateLog
 from qsp_stream.monitor.checkpoint import Checkpointer
 from qsp_stream.monitor.monitor import Monitor
 

@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Callable
 
-from qsp_stream.events.registry import RegistryUnavailable
+from qsp_stream.errors import RegistryUnavailable
 from qsp_stream.kafka.chores import Chores
-from qsp_stream.kafka.client import MAX_RECORDS, Consumer, Rebalancing, Records, TopicPartition
+from qsp_stream.kafka.clients.interface import MAX_RECORDS, Consumer, Rebalancing, Records, TopicPartition
 from qsp_stream.kafka.commit import Committer
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.partition import Partition

@@ -5,8 +5,8 @@ import logging
 import shlex
 from dataclasses import dataclass
 
-from qsp_stream.kafka.client import LARGEST_MESSAGE, MESSAGE_OVERHEAD, Refused
-from qsp_stream.kafka.cluster import Cluster
+from qsp_stream.kafka.clients.cluster import Cluster
+from qsp_stream.kafka.clients.interface import LARGEST_MESSAGE, MESSAGE_OVERHEAD, Refused
 from qsp_stream.kafka.settings import ConnectionSettings, KafkaSettings
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka.client import Offsets, Refused, Unavailable
-from qsp_stream.kafka.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.interface import Offsets, Refused, Unavailable
 from qsp_stream.kafka.settings import ConnectionSettings
 
 _INTERVAL = 1.0

@@ -10,10 +10,10 @@ from importlib import import_module
 from types import ModuleType
 
 from qsp_stream.errors import SettingsError
-from qsp_stream.events.registry import Registry
+from qsp_stream.events.registry.wire import Registry
 from qsp_stream.kafka.chores import Chores
-from qsp_stream.kafka.client import Denied, Rebalancing, Unavailable
-from qsp_stream.kafka.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
+from qsp_stream.kafka.clients.interface import Denied, Rebalancing, Unavailable
 from qsp_stream.kafka.commit import Committer
 from qsp_stream.kafka.context import Context, Observer, Sink
 from qsp_stream.kafka.control import ControlLog
@@ -136,7 +136,8 @@ def _advised(kafka: KafkaSettings) -> Iterator[None]:
 
 def _adapter(client: str) -> ModuleType:
     try:
-        return import_module(f"qsp_stream.kafka.{'confluent' if client == 'confluent' else 'python'}_client")
+        adapter = "confluent_client" if client == "confluent" else "python_client"
+        return import_module(f"qsp_stream.kafka.clients.{adapter}")
     except ModuleNotFoundError:
         raise SettingsError(
             "--client confluent needs the extra: pip install 'qsp-stream[confluent]'"

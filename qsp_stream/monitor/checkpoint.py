@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from qsp_stream.core.clock import PARTITION_CLOCK
 from qsp_stream.errors import StateError
-from qsp_stream.events.batch import Schema
+from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import ENTRY
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.snapshot import Command, KeyState, Manifest, decode, encode

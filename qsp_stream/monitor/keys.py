@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qsp_stream.core.kernels.arrays import Longs
 from qsp_stream.core.models import key_seed, make_pool
 from qsp_stream.core.state import Plan
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Regime, RegimeNote
 
 # `born` and `last` count the partition's events. `born` tells a key from its evicted namesake.

@@ -14,9 +14,9 @@ from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.models import sampled_events
 from qsp_stream.core.threshold import WARM_UP
 from qsp_stream.errors import InputError
-from qsp_stream.events.batch import Batch, Schema
 from qsp_stream.events.choose import SAMPLE_EVENTS, choose_schema
 from qsp_stream.events.decoder import Decoder
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.keys import Regimes
 from qsp_stream.monitor.quality import Quality
 from qsp_stream.monitor.records import Alert, Incident, Regime, Result

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.stats import Stats
 
 log = logging.getLogger(__name__)

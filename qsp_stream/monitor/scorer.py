@@ -14,7 +14,7 @@ from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.models import feature_order, make_events, make_plan, sampled_events
 from qsp_stream.core.state import VALUE, Plan
 from qsp_stream.errors import SettingsError
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.keys import KeyTable, Regimes
 from qsp_stream.monitor.records import Alert, Incident, Result
 from qsp_stream.monitor.regimes import find_regimes, nearest_regime

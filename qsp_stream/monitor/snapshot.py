@@ -9,7 +9,7 @@ import lz4.frame
 import msgspec
 
 from qsp_stream.errors import StateError
-from qsp_stream.events.batch import Schema
+from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import Regimes
 from qsp_stream.settings import MonitorSettings
 

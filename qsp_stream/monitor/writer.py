@@ -8,7 +8,7 @@ import numpy as np
 
 from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Record
-from qsp_stream.events.batch import Schema
+from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.records import Alert, Contribution, Incident, RegimeNote
 
 Reason = Literal["recovered", "adapted", "silent"]

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from qsp_stream.errors import QspError, SettingsError
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Result
 from qsp_stream.observe.accuracy import Figures, Hits, Ranking

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Incident, Result
 from qsp_stream.observe.backlog import Backlog
 from qsp_stream.observe.paging import Pages

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsp_stream.core.quantum.modes import centre_and_spread, squash
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Regime
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Incident, Result
 from qsp_stream.observe.delivery import Delivery
 from qsp_stream.observe.gate import Gate

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from qsp_stream.core.models import DEFAULT_QUANTILE
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
 from qsp_stream.observe.accuracy import Figures, Hits

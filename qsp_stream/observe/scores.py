@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsp_stream.errors import SettingsError
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.records import Result
 
 _OTHER_FORMATS = {".gz", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".xlsx"}

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
 from qsp_stream.observe.keymap import RecentAlerts, Sighting

@@ -7,7 +7,7 @@ import pytest
 
 from qsp_stream.cli.main import cli
 from qsp_stream.cli.options import Setting
-from qsp_stream.events.batch import REJECT_REASONS
+from qsp_stream.events.rows import REJECT_REASONS
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "configuration.md").read_text()

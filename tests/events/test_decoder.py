@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qsp_stream.events.batch import REJECT_REASONS, Schema
 from qsp_stream.events.columns import category_code
 from qsp_stream.events.decoder import Decoder
+from qsp_stream.events.rows import REJECT_REASONS, Schema
 from qsp_stream.events.times import as_seconds
 from qsp_stream.events.values import as_number, as_text, flatten
 

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qsp_stream.errors import InputError, QspError, SettingsError
-from qsp_stream.events import lines
-from qsp_stream.events.batch import Schema
-from qsp_stream.events.bulk import BulkReader
 from qsp_stream.events.decoder import Decoder
-from qsp_stream.events.files import EventFile, read_table
+from qsp_stream.events.files import lines
+from qsp_stream.events.files.csv_bulk import BulkReader
+from qsp_stream.events.files.event_file import EventFile, read_table
+from qsp_stream.events.rows import Schema
 from qsp_stream.settings import MonitorSettings, validate
 
 RNG = np.random.default_rng(0)
@@ -130,7 +130,7 @@ def test_every_form_gives_what_kafka_gives(read, monkeypatch, form, block):
 
 @pytest.mark.parametrize("form", ["csv", "tsv", "decimal commas", "all quoted", "index"])
 def test_clean_tables_never_take_the_slow_path(read, monkeypatch, form):
-    monkeypatch.delattr("qsp_stream.events.table.Table._event")
+    monkeypatch.delattr("qsp_stream.events.files.csv.CsvReader._event")
     assert len(read(FORMS[form], key="host").values) == 700
 
 

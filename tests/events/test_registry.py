@@ -29,11 +29,12 @@ from google.type import money_pb2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qsp_stream.errors import InputError, QspError, SettingsError
-from qsp_stream.events.batch import Schema
+from qsp_stream.errors import InputError, QspError, RegistryUnavailable, SettingsError
 from qsp_stream.events.choose import choose_schema
 from qsp_stream.events.decoder import Decoder, parse_sample
-from qsp_stream.events.registry import Registry, RegistrySettings, RegistryUnavailable
+from qsp_stream.events.registry.settings import RegistrySettings
+from qsp_stream.events.registry.wire import Registry
+from qsp_stream.events.rows import Schema
 from qsp_stream.secret import Secret
 from qsp_stream.settings import MonitorSettings, validate
 from tests.support.programs import require
@@ -322,7 +323,7 @@ def test_a_missing_registry_or_extra_is_named(server, monkeypatch):
     values = avro_events(server)
     with pytest.raises(InputError, match="--schema-registry"):
         parse_sample(values, Registry(RegistrySettings()), strict=True)
-    monkeypatch.delitem(sys.modules, "qsp_stream.events.avro", raising=False)
+    monkeypatch.delitem(sys.modules, "qsp_stream.events.formats.avro", raising=False)
     monkeypatch.setitem(sys.modules, "fastavro", None)
     with pytest.raises(QspError, match=r"qsp-stream\[avro\]"):
         parse_sample(values, registry(server))

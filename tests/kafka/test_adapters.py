@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 import pytest
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka import confluent_client, python_client
-from qsp_stream.kafka.client import Message, Rebalancing, TopicPartition, Unavailable
+from qsp_stream.kafka.clients import confluent_client, python_client
+from qsp_stream.kafka.clients.interface import Message, Rebalancing, TopicPartition, Unavailable
 from qsp_stream.kafka.settings import KafkaSettings
 from tests.support.workers import wait_for
 

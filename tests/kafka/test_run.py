@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 from river import datasets
 
-from qsp_stream.kafka.feed import feed
+from qsp_stream.kafka.clients.feed import feed
 from tests.support.programs import free_port
 from tests.support.registry import FakeRegistry
 from tests.support.workers import COMMAND, Topic, Worker, events

@@ -9,7 +9,7 @@ import confluent_kafka as ck
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from qsp_stream.kafka.cluster import Cluster
+from qsp_stream.kafka.clients.cluster import Cluster
 from qsp_stream.kafka.settings import ConnectionSettings
 from tests.support.workers import COMMAND, Topic, events
 

@@ -6,8 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from qsp_stream.errors import StateError
-from qsp_stream.kafka.client import Records, TopicPartition
-from qsp_stream.kafka.state import Progress, StateLog
+from qsp_stream.kafka.clients.interface import Records, TopicPartition
+from qsp_stream.kafka.state_log import Progress, StateLog
 
 LIMIT = 1000
 PROGRESS = Progress(offset=7, control=2, warming=False, atomic=True)

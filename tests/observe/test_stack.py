@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import requests
 
-from qsp_stream.kafka.cluster import Cluster
+from qsp_stream.kafka.clients.cluster import Cluster
 from qsp_stream.kafka.settings import ConnectionSettings
 from tests.observe import services
 from tests.observe.helpers import WEEK, Receiver, eventually

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.observe.backtest import Backtest
 from qsp_stream.settings import MonitorSettings

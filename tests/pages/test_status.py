@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from qsp_stream.events.batch import Batch
+from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Result
 from qsp_stream.observe.observer import Observer

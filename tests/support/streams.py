@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from qsp_stream import Monitor
-from qsp_stream.events.batch import Batch, Schema
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.records import Alert, Incident
 
 START = 1_790_000_000.0

@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from qsp_stream.kafka.cluster import Cluster
+from qsp_stream.kafka.clients.cluster import Cluster
 from qsp_stream.kafka.settings import ConnectionSettings
 from tests.support.programs import free_port
 

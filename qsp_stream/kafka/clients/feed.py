@@ -7,9 +7,9 @@ from typing import Any
 
 import kafka
 
-from qsp_stream.kafka.client import REQUEST_TIMEOUT
-from qsp_stream.kafka.cluster import Cluster
-from qsp_stream.kafka.python_base import abandon, connect, translated
+from qsp_stream.kafka.clients.cluster import Cluster
+from qsp_stream.kafka.clients.interface import REQUEST_TIMEOUT
+from qsp_stream.kafka.clients.python_base import abandon, connect, translated
 from qsp_stream.kafka.settings import ConnectionSettings
 
 _UNCONFIRMED = 10_000  # the client's own buffer has no bound

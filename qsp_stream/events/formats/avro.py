@@ -6,7 +6,7 @@ from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
 
-from qsp_stream.events.registry import Reader
+from qsp_stream.events.formats import Reader
 
 
 def reader(text: str, references: dict[str, str]) -> Reader:

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qsp_stream.errors import InputError, SettingsError
-from qsp_stream.events import duck
-from qsp_stream.events.batch import Batch, Schema
 from qsp_stream.events.choose import SAMPLE_EVENTS, choose_schema, named_fields, require_field
 from qsp_stream.events.columns import KAFKA_KEY
 from qsp_stream.events.decoder import Decoder, parse_sample
-from qsp_stream.events.dialect import TITLE_LINES
-from qsp_stream.events.lines import read_chunks, split_lines
+from qsp_stream.events.files import duck
+from qsp_stream.events.files.csv_dialect import TITLE_LINES
+from qsp_stream.events.files.lines import read_chunks, split_lines
+from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.events.traits import ODD_TIME
 from qsp_stream.settings import MonitorSettings
 
 if TYPE_CHECKING:
-    from qsp_stream.events.table import Table
+    from qsp_stream.events.files.csv import CsvReader
 
 Blocks = Iterator[list[bytes]]
 
@@ -50,7 +50,7 @@ class EventFile:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.position = 0  # the offset of the next row
         self._records: list[bytes] = []
-        self._table: Table | None = None
+        self._csv: CsvReader | None = None
         with ExitStack() as self._stack:
             self._open(path)
             wanted = [name for names in named_fields(settings, label).values() for name in names]
@@ -72,8 +72,8 @@ class EventFile:
         for records in self._blocks:
             self._records = records
             first, self.position = self.position, self.position + len(self._records)
-            if self._table:
-                yield self._table.read(self._decoder.columns, self._records, first)
+            if self._csv:
+                yield self._csv.read(self._decoder.columns, self._records, first)
             else:
                 yield self._decoder.decode(self._records, np.arange(first, self.position))
 
@@ -114,14 +114,14 @@ class EventFile:
             blocks = self._stack.enter_context(closing(duck.json_records(whole, form)))
 
         if form == "table":
-            from qsp_stream.events.table import Table
+            from qsp_stream.events.files.csv import CsvReader
 
             if top := _take(blocks, count + min(count, TITLE_LINES)):
                 connection = self._stack.enter_context(duck.connect())
                 lines = top[: SAMPLE_EVENTS + TITLE_LINES]
-                self._table = Table(lines, wanted, connection, self._scratch(), time_format)
-                blocks = self._table.rows(chain([top[self._table.dialect.first_row :]], blocks))
-                if self._size and len(self._table.names) > 100:  # each query costs time for every column
+                self._csv = CsvReader(lines, wanted, connection, self._scratch(), time_format)
+                blocks = self._csv.rows(chain([top[self._csv.dialect.first_row :]], blocks))
+                if self._size and len(self._csv.names) > 100:  # each query costs time for every column
                     blocks = iter(partial(_take, blocks, 2048), [])
         elif time_format:
             raise SettingsError("--time-format is for CSV and TSV files only")
@@ -140,7 +140,7 @@ class EventFile:
         return events
 
     def _sample(self, records: Sequence[bytes], strict: bool) -> list[dict[str, Any]]:
-        return self._table.sample(records, strict) if self._table else parse_sample(records, strict=strict)
+        return self._csv.sample(records, strict) if self._csv else parse_sample(records, strict=strict)
 
     def _spool(self, chunks: Iterator[bytes]) -> Path:
         """DuckDB needs a file of its own for what comes through a pipe or out of gzip."""
@@ -160,7 +160,7 @@ class EventFile:
             require_field("label", label, fields)
         if fields.keys().isdisjoint(self.schema.features):
             require_field("model", self.schema.features[0], fields)
-        if self._table and not self.schema.time_field:
+        if self._csv and not self.schema.time_field:
             for name in (name for name, reason in self.schema.ignored.items() if reason == ODD_TIME):
                 raise InputError(
                     f"{name!r} holds times such as {events[0].get(name)!r:.60}, which are not ISO 8601. "

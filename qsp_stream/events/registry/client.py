@@ -8,9 +8,9 @@ from urllib.parse import quote
 import msgspec
 import requests
 
-from qsp_stream.errors import QspError, SettingsError
+from qsp_stream.errors import QspError, RegistryUnavailable, SettingsError
 from qsp_stream.events.limits import BadRecord
-from qsp_stream.events.registry import RegistrySettings, RegistryUnavailable
+from qsp_stream.events.registry.settings import RegistrySettings
 
 _TIMEOUT = 5.0
 _NOT_FOUND = (40401, 40402, 40403)  # no such subject, version or schema

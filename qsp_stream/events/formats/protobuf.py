@@ -16,8 +16,8 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
 from qsp_stream.errors import QspError
+from qsp_stream.events.formats import Reader
 from qsp_stream.events.limits import MAX_DEPTH, BadRecord
-from qsp_stream.events.registry import Reader
 
 _WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
     "google/protobuf/timestamp.proto": lambda message: message.ToDatetime(UTC),

@@ -13,7 +13,7 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka.client import (
+from qsp_stream.kafka.clients.interface import (
     LARGEST_MESSAGE,
     MAX_RECORDS,
     REQUEST_TIMEOUT,
@@ -27,9 +27,9 @@ from qsp_stream.kafka.client import (
     TopicPartition,
     Unavailable,
 )
-from qsp_stream.kafka.security import oauth_token, reveal
+from qsp_stream.kafka.clients.security import oauth_token, reveal
+from qsp_stream.kafka.clients.watchdog import limited
 from qsp_stream.kafka.settings import GroupSettings, KafkaSettings
-from qsp_stream.kafka.watchdog import limited
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka.client import REQUEST_TIMEOUT, Denied, Rebalancing, Refused, Unavailable
-from qsp_stream.kafka.security import oauth_token, reveal, tls_context
+from qsp_stream.kafka.clients.interface import REQUEST_TIMEOUT, Denied, Rebalancing, Refused, Unavailable
+from qsp_stream.kafka.clients.security import oauth_token, reveal, tls_context
+from qsp_stream.kafka.clients.watchdog import limited
 from qsp_stream.kafka.settings import ConnectionSettings
-from qsp_stream.kafka.watchdog import limited
 
 log = logging.getLogger(__name__)
 

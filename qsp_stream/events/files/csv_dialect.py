@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qsp_stream.errors import InputError
-from qsp_stream.events.duck import file_literal
+from qsp_stream.events.files.duck import file_literal
 from qsp_stream.events.limits import MAX_BYTES, MAX_FIELDS
 from qsp_stream.events.values import as_number
 

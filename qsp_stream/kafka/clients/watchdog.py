@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from qsp_stream.kafka.client import Unavailable
+from qsp_stream.kafka.clients.interface import Unavailable
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ import kafka
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
-from qsp_stream.kafka.client import REQUEST_TIMEOUT, Offsets, TopicPartition, Unavailable
-from qsp_stream.kafka.python_base import connect, within
+from qsp_stream.kafka.clients.interface import REQUEST_TIMEOUT, Offsets, TopicPartition, Unavailable
+from qsp_stream.kafka.clients.python_base import connect, within
 from qsp_stream.kafka.settings import ConnectionSettings
 
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 
 from qsp_stream.errors import StateError
-from qsp_stream.kafka.client import MESSAGE_OVERHEAD, Message, Records, TopicPartition
+from qsp_stream.kafka.clients.interface import MESSAGE_OVERHEAD, Message, Records, TopicPartition
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.structs import MemberState, OffsetAndMetadata
 
 from qsp_stream.errors import QspError
-from qsp_stream.kafka.client import (
+from qsp_stream.kafka.clients.interface import (
     LARGEST_MESSAGE,
     MAX_RECORDS,
     REQUEST_TIMEOUT,
@@ -20,7 +20,7 @@ from qsp_stream.kafka.client import (
     Records,
     TopicPartition,
 )
-from qsp_stream.kafka.python_base import abandon, connect, translated, within
+from qsp_stream.kafka.clients.python_base import abandon, connect, translated, within
 from qsp_stream.kafka.settings import GroupSettings, KafkaSettings
 
 _JOIN_POLL = 0.25

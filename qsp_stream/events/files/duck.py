@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qsp_stream.errors import InputError
-from qsp_stream.events.lines import BLOCK_BYTES
+from qsp_stream.events.files.lines import BLOCK_BYTES
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -17,18 +17,18 @@ import duckdb
 import numpy as np
 
 from qsp_stream.errors import InputError
-from qsp_stream.events.batch import Batch, Reject
-from qsp_stream.events.bulk import BulkReader
 from qsp_stream.events.choose import SAMPLE_EVENTS
 from qsp_stream.events.columns import Columns
-from qsp_stream.events.dialect import find_dialect, in_doubt, split_cells
+from qsp_stream.events.files.csv_bulk import BulkReader
+from qsp_stream.events.files.csv_dialect import find_dialect, in_doubt, split_cells
 from qsp_stream.events.limits import BadRecord, check_size
+from qsp_stream.events.rows import Batch, Reject
 from qsp_stream.events.values import BLANKS, as_number
 
 _LINES_IN_A_CELL = 200
 
 
-class Table:
+class CsvReader:
     """One CSV file. `wanted` are names as the user spelt them, which the header takes on."""
 
     def __init__(

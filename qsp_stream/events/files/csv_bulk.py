@@ -8,8 +8,8 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.events.dialect import Dialect
-from qsp_stream.events.duck import file_literal, literal
+from qsp_stream.events.files.csv_dialect import Dialect
+from qsp_stream.events.files.duck import file_literal, literal
 from qsp_stream.events.limits import MAX_BYTES
 
 

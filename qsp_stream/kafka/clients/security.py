@@ -9,7 +9,7 @@ from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
 
 from qsp_stream.errors import SettingsError
-from qsp_stream.kafka.client import Unavailable
+from qsp_stream.kafka.clients.interface import Unavailable
 from qsp_stream.kafka.settings import ConnectionSettings
 from qsp_stream.secret import Secret
 

@@ -1,63 +1,23 @@
 """Records in Confluent's wire format: a zero byte, a schema id of four bytes, then the event.
 
 Each record is read with the schema that wrote it, so the fields can change while a topic runs.
-Light to import, for `--help`.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Meta
-
-from qsp_stream.errors import QspError, SettingsError
-from qsp_stream.secret import Secret
-from qsp_stream.settings import Settings
+from qsp_stream.errors import QspError
+from qsp_stream.events.formats import Reader
+from qsp_stream.events.limits import MAX_BYTES, BadRecord
+from qsp_stream.events.registry.settings import RegistrySettings
 
 if TYPE_CHECKING:
-    from qsp_stream.events.registry_client import RegistryClient
-
-Reader = Callable[[bytes], Any]
+    from qsp_stream.events.registry.client import RegistryClient
 
 _MOST_SCHEMAS = 1000
 _UNKNOWN_FOR = 10.0  # seconds, so that a run of bad records is not a run of requests
-
-
-class RegistrySettings(Settings, frozen=True, kw_only=True):
-    """Avro, Protobuf and JSON Schema."""
-
-    schema_registry: Annotated[
-        tuple[str, ...],
-        Meta(description="The URL of a Confluent schema registry. Several are tried in turn."),
-    ] = ()
-    registry_username: Annotated[str | None, Meta(description="The registry's user name or API key.")] = None
-    registry_password: Annotated[Secret | None, Meta(description="Its password or API secret.")] = None
-    registry_token: Annotated[Secret | None, Meta(description="A bearer token instead.")] = None
-    registry_ca: Annotated[Path | None, Meta(description="Trust the authorities in this PEM file.")] = None
-    registry_cert: Annotated[Path | None, Meta(description="A client certificate, in PEM.")] = None
-    registry_key: Annotated[Path | None, Meta(description="Its key, if that is not in the same file.")] = None
-
-    def __post_init__(self) -> None:
-        for url in self.schema_registry:
-            if "@" in url:
-                raise SettingsError(
-                    "schema_registry: put the login in registry_username and registry_password"
-                )
-            if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
-                raise SettingsError("schema_registry must be a URL that starts with http:// or https://")
-        if (self.registry_username is None) != (self.registry_password is None):
-            raise SettingsError("registry_username and registry_password go together")
-        if self.registry_token and self.registry_username:
-            raise SettingsError("set registry_token or registry_username, not both")
-        if self.registry_key and not self.registry_cert:
-            raise SettingsError("registry_key needs registry_cert")
-
-
-class RegistryUnavailable(QspError):
-    """The registry gave no answer. Nothing is wrong with the records, so try them again."""
 
 
 class Registry:
@@ -66,9 +26,9 @@ class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
         self._client: RegistryClient | None = None
         if settings.schema_registry:
-            from qsp_stream.events import registry_client
+            from qsp_stream.events.registry import client
 
-            self._client = registry_client.RegistryClient(settings)
+            self._client = client.RegistryClient(settings)
         self._readers: dict[bytes, Reader] = {}
         self._unknown: dict[bytes, tuple[float, Exception]] = {}
 
@@ -76,8 +36,6 @@ class Registry:
         """Gives for each record a dict, bytes that should be JSON, or a BadRecord."""
         if self._client is None:
             return values
-        from qsp_stream.events.limits import MAX_BYTES, BadRecord
-
         readers, records = self._readers, []
         for value in values:
             read = readers.get(value[:5])
@@ -96,8 +54,6 @@ class Registry:
         return records
 
     def _reader(self, client: "RegistryClient", frame: bytes) -> Reader:
-        from qsp_stream.events.limits import BadRecord
-
         for cache in (self._readers, self._unknown):
             if len(cache) > _MOST_SCHEMAS:
                 cache.clear()
@@ -115,8 +71,6 @@ class Registry:
 
 
 def _load(client: "RegistryClient", schema_id: int) -> Reader:
-    from qsp_stream.events.limits import BadRecord
-
     stored = client.schema(schema_id)
     kind = stored.type.lower()
     if kind == "json":
@@ -126,7 +80,7 @@ def _load(client: "RegistryClient", schema_id: int) -> Reader:
             "unknown_schema", f"written with schema {schema_id}, of the unknown type {stored.type!r}"
         )
     try:
-        module = import_module(f"qsp_stream.events.{kind}")
+        module = import_module(f"qsp_stream.events.formats.{kind}")
     except ImportError:
         raise QspError(f"the records are {kind.title()}. Install the extra: qsp-stream[{kind}]") from None
     if kind == "protobuf":

@@ -1,0 +1,1 @@
+"""Files and standard input: lines, CSV, and what DuckDB reads."""

@@ -1,0 +1,1 @@
+"""The schema registry: its settings, its client and its wire format."""
