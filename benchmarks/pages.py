@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from qsp_stream.backtest.backtest import Backtest
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor, compile_kernels
-from qsp_stream.observe.backtest import Backtest
-from qsp_stream.observe.status import StatusBoard
 from qsp_stream.settings import MonitorSettings
+from qsp_stream.web.status import StatusBoard
 
 ROWS, FEATURES, KEYS = 2000, 10, 10
 

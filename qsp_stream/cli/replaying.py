@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
+from qsp_stream.backtest.backtest import Backtest
 from qsp_stream.cli.output import compile_notice, console, printable, report_schema, write_records
 from qsp_stream.errors import InputError
 from qsp_stream.events.files.event_file import EventFile
@@ -19,7 +20,6 @@ from qsp_stream.events.rows import Reject
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Record
 from qsp_stream.observe import logs
-from qsp_stream.observe.backtest import Backtest
 from qsp_stream.settings import MonitorSettings
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from qsp_stream.demo.fleet import Event, Fault
 from qsp_stream.monitor.records import Incident, Result
-from qsp_stream.observe.rendering import number, percent
+from qsp_stream.web.rendering import number, percent
 
 
 @dataclass(slots=True)

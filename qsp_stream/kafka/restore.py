@@ -18,8 +18,8 @@ from qsp_stream.kafka.partition import Partition
 from qsp_stream.kafka.reader import Chore, Reader
 from qsp_stream.kafka.saver import LONGEST_REST, Saver
 from qsp_stream.kafka.state_log import Progress, StateLog
-from qsp_stream.monitor.checkpoint import Restorer
 from qsp_stream.monitor.monitor import Monitor
+from qsp_stream.storage.checkpoint import Restorer
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from qsp_stream.kafka.clients.interface import Message
 from qsp_stream.kafka.state_log import StateLog
-from qsp_stream.monitor.checkpoint import Checkpointer
 from qsp_stream.monitor.monitor import Monitor
+from qsp_stream.storage.checkpoint import Checkpointer
 
 LONGEST_REST = 300.0  # seconds between rounds, while anything changes
 _SHORTEST_REST = 2.0

@@ -1,1 +1,1 @@
-"""The table of keys, with their alerts, incidents, regimes and snapshots."""
+"""The table of keys, with their alerts, incidents and regimes."""

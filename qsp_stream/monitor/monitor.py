@@ -22,9 +22,9 @@ from qsp_stream.monitor.quality import Quality
 from qsp_stream.monitor.records import Alert, Incident, Regime, Result
 from qsp_stream.monitor.regimes import find_regimes
 from qsp_stream.monitor.scorer import Scorer
-from qsp_stream.monitor.snapshot import Command
 from qsp_stream.settings import MonitorSettings, with_options
 from qsp_stream.stats import Stats
+from qsp_stream.storage.snapshot import Command
 
 log = logging.getLogger(__name__)
 
@@ -260,7 +260,7 @@ class Monitor:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a model file."""
-        from qsp_stream.monitor.model_file import save_model
+        from qsp_stream.storage.model_file import save_model
 
         with self._lock:
             save_model(self, path)
@@ -268,7 +268,7 @@ class Monitor:
     @staticmethod
     def load(path: str | PathLike[str], settings: MonitorSettings | None = None, **options: Any) -> "Monitor":
         """Starts a new stream from a model file. Without `settings`, the options change the saved ones."""
-        from qsp_stream.monitor.model_file import load_model
+        from qsp_stream.storage.model_file import load_model
 
         return load_model(path, settings, **options)
 

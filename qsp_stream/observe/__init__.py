@@ -1,1 +1,1 @@
-"""Metrics, health, paging, the status page and reports."""
+"""Metrics, probes, logs, and the observer that a running monitor reports to."""

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from qsp_stream.events.rows import REJECT_REASONS
-from qsp_stream.observe.paging import Page, Pages, label
+from qsp_stream.paging.pages import Page, Pages, label
 from qsp_stream.stats import SCORE_BUCKETS, Stats
 
 if TYPE_CHECKING:

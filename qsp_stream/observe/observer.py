@@ -11,16 +11,16 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Incident, Result
-from qsp_stream.observe.delivery import Delivery
-from qsp_stream.observe.gate import Gate
 from qsp_stream.observe.health import Health
-from qsp_stream.observe.notifiers import SHOWN_INTERVALS, Alertmanager, Webhook
-from qsp_stream.observe.paging import Pages, label
-from qsp_stream.observe.peers import Peers
 from qsp_stream.observe.server import Server, metrics_app
 from qsp_stream.observe.settings import METRICS_PORT, STATUS_PORT, ObserveSettings
-from qsp_stream.observe.status import StatusBoard
 from qsp_stream.observe.worker_metrics import WorkerCollector
+from qsp_stream.paging.backlog_filter import BacklogFilter
+from qsp_stream.paging.delivery import Delivery
+from qsp_stream.paging.notifiers import SHOWN_INTERVALS, Alertmanager, Webhook
+from qsp_stream.paging.pages import Pages, label
+from qsp_stream.paging.peers import Peers
+from qsp_stream.web.status import StatusBoard
 
 if TYPE_CHECKING:
     from qsp_stream.monitor.monitor import Monitor
@@ -48,7 +48,7 @@ class Observer:
         self._collector = WorkerCollector(
             self._health, self._pages, SHOWN_INTERVALS * settings.notify_interval
         )
-        self._watched: dict[Place, tuple[Monitor, Gate]] = {}
+        self._watched: dict[Place, tuple[Monitor, BacklogFilter]] = {}
         self._board: StatusBoard | None = None
         self.registry = CollectorRegistry()
         self.registry.register(self._collector)
@@ -71,7 +71,7 @@ class Observer:
         place = monitor.topic, monitor.partition
         if place in self._watched:
             self.forget(self._watched[place][0])
-        self._watched[place] = monitor, Gate(self._pages, self.settings.backlog_age)
+        self._watched[place] = monitor, BacklogFilter(self._pages, self.settings.backlog_age)
         self._collector.add(monitor)
         self._collector.lag[_labels(*place)] = math.nan
         self._collector.last_record[_labels(*place)] = time.time()
@@ -106,8 +106,8 @@ class Observer:
         if self._board is not None:
             self._board.announce(incidents)
         for incident in incidents if self._page else ():
-            monitor, gate = self._watched[incident.topic, incident.partition]
-            gate.announce(incident, monitor.clock)
+            monitor, backlog_filter = self._watched[incident.topic, incident.partition]
+            backlog_filter.announce(incident, monitor.clock)
         self._wake()
 
     def overhear(self, incidents: list[Incident] | None) -> None:
@@ -127,8 +127,8 @@ class Observer:
     def set_lag(self, topic: str, partition: int, lag: int) -> None:
         """Like `set_ready`, this may come from another thread."""
         if watched := self._watched.get((topic, partition)):
-            monitor, gate = watched
-            gate.backlog.saw_end(monitor.position + lag)
+            monitor, backlog_filter = watched
+            backlog_filter.backlog.saw_end(monitor.position + lag)
             self._collector.lag[_labels(topic, partition)] = max(lag, 0)
 
     def time(self, name: str, seconds: float) -> None:
@@ -156,13 +156,14 @@ class Observer:
 
     def _start_deliveries(self) -> None:
         settings, deliveries = self.settings, self._collector.deliveries
+        timing = settings.notify_interval, settings.notify_timeout
         for number, secret in enumerate(settings.alertmanager, 1):
-            notifier = Alertmanager(settings.notify_interval, self._health)
+            notifier = Alertmanager(settings.notify_interval, lambda: self._health.unready_since)
             url = Alertmanager.endpoint(secret.reveal())
-            deliveries.append(Delivery(f"alertmanager-{number}", url, notifier, self._pages, settings))
+            deliveries.append(Delivery(f"alertmanager-{number}", url, notifier, self._pages, *timing))
         if settings.webhook is not None:
             deliveries.append(
-                Delivery("webhook", settings.webhook.reveal(), Webhook(self._peers), self._pages, settings)
+                Delivery("webhook", settings.webhook.reveal(), Webhook(self._peers), self._pages, *timing)
             )
 
     def _stop_deliveries(self) -> None:

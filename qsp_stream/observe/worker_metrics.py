@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from prometheus_client.core import HistogramMetricFamily, Metric
 
-from qsp_stream.observe.delivery import Delivery
 from qsp_stream.observe.health import Health
 from qsp_stream.observe.metrics import MonitorCollector, counter, cumulative, gauge, page_gauges
-from qsp_stream.observe.paging import Pages
+from qsp_stream.paging.delivery import Delivery
+from qsp_stream.paging.pages import Pages
 
 if TYPE_CHECKING:
     from qsp_stream.monitor.monitor import Monitor

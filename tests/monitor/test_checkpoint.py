@@ -3,9 +3,9 @@ import pytest
 
 from qsp_stream import Monitor
 from qsp_stream.errors import StateError
-from qsp_stream.monitor.checkpoint import MANIFEST, Checkpointer, Restorer
-from qsp_stream.monitor.snapshot import VERSION
 from qsp_stream.settings import MonitorSettings
+from qsp_stream.storage.checkpoint import MANIFEST, Checkpointer, Restorer
+from qsp_stream.storage.snapshot import VERSION
 from tests.support.streams import Run, as_json, batch_of, schema_of, troubled_fleet
 
 SCHEMA = schema_of(3, keyed=True)

@@ -15,7 +15,7 @@ from qsp_stream.core.series_state import SERIES
 from qsp_stream.core.state import HEAD
 from qsp_stream.monitor.keys import ENTRY
 from qsp_stream.monitor.records import Incident
-from qsp_stream.monitor.snapshot import VERSION
+from qsp_stream.storage.snapshot import VERSION
 from tests.support.streams import START, Run, batch_of
 
 FOLDER = Path(__file__).parent / "models"

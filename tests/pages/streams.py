@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
+from qsp_stream.backtest.backtest import Backtest
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
-from qsp_stream.observe.backtest import Backtest
 from qsp_stream.settings import MonitorSettings
 
 COMMAND = [sys.executable, "-c", "from qsp_stream.cli.main import main; main()"]

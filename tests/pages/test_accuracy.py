@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from qsp_stream.observe.accuracy import Ranking
+from qsp_stream.backtest.accuracy import Ranking
 
 
 def areas(scores, labels, cuts=()):

@@ -9,7 +9,7 @@ from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Result
 from qsp_stream.observe.observer import Observer
 from qsp_stream.observe.settings import ObserveSettings
-from qsp_stream.observe.status import StatusBoard
+from qsp_stream.web.status import StatusBoard
 from tests.pages.streams import HOSTILE, cut, faulty, watch
 
 SETTINGS = ObserveSettings(metrics=False, status_port=0)

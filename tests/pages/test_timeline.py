@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qsp_stream.observe.timeline import Timeline
+from qsp_stream.web.timeline import Timeline
 
 
 def chart(scores, thresholds, times=None, cuts=()):

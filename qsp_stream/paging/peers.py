@@ -3,8 +3,8 @@
 from collections import OrderedDict
 
 from qsp_stream.monitor.records import Incident
-from qsp_stream.observe.backlog import Backlog
-from qsp_stream.observe.paging import Subject, subject_of
+from qsp_stream.paging.backlog import Backlog
+from qsp_stream.paging.pages import Subject, subject_of
 
 _REMEMBERED = 50_000
 

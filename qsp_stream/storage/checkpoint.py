@@ -17,9 +17,9 @@ from qsp_stream.errors import StateError
 from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import ENTRY
 from qsp_stream.monitor.monitor import Monitor
-from qsp_stream.monitor.snapshot import Command, KeyState, Manifest, decode, encode
 from qsp_stream.settings import MonitorSettings
 from qsp_stream.stats import Stats
+from qsp_stream.storage.snapshot import Command, KeyState, Manifest, decode, encode
 
 MANIFEST, JOURNAL = "manifest", "journal"
 _TOMBSTONE_BYTES = 100

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from qsp_stream.backtest.accuracy import Figures, Hits, Ranking
+from qsp_stream.backtest.scores import ScoresFile
 from qsp_stream.errors import QspError, SettingsError
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Result
-from qsp_stream.observe.accuracy import Figures, Hits, Ranking
-from qsp_stream.observe.scores import ScoresFile
 from qsp_stream.settings import MonitorSettings
 
 
@@ -40,7 +40,7 @@ class Backtest:
         self._scores = self._report = None
         with _writing(), ExitStack() as files:
             if report_path:
-                from qsp_stream.observe.report import Report
+                from qsp_stream.backtest.report import Report
 
                 report = Report(report_path, schema, settings, model_path, title)
                 self._report = files.enter_context(closing(report))

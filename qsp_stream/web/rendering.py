@@ -62,7 +62,7 @@ def urgency(incident: Incident) -> tuple[bool, int, float]:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("qsp_stream.observe"),
+    loader=jinja2.PackageLoader("qsp_stream.web"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

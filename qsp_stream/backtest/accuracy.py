@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from qsp_stream.backtest.spool import Spool
 from qsp_stream.monitor.records import Result
-from qsp_stream.observe.spool import Spool
 
 
 @dataclass(slots=True)

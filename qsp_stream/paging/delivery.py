@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 import msgspec
 import requests
 
-from qsp_stream.observe.notifiers import Post
-from qsp_stream.observe.paging import Page, Pages
-from qsp_stream.observe.settings import ObserveSettings
+from qsp_stream.paging.notifiers import Post
+from qsp_stream.paging.pages import Page, Pages
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +36,14 @@ class Delivery:
         url: str,
         notifier: Callable[[list[Page], Post], None],
         pages: Pages,
-        settings: ObserveSettings,
+        interval: float,
+        timeout: float,
     ) -> None:
         self.name = name
         self.posts = self.failures = 0
         self.failing = False
-        self._url, self._notifier, self._pages, self._settings = url, notifier, pages, settings
+        self._url, self._notifier, self._pages = url, notifier, pages
+        self._interval, self._timeout = interval, timeout
         self._shown = f"{name} at {urlsplit(url).netloc.rpartition('@')[2]}"
         self._changed, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"qsp-{name}", daemon=True)
@@ -60,7 +61,7 @@ class Delivery:
         self._thread.join(timeout)
 
     def _run(self) -> None:
-        interval, retry = self._settings.notify_interval, _FIRST_RETRY
+        interval, retry = self._interval, _FIRST_RETRY
         while not self._stopping.is_set():
             self._changed.clear()
             began = time.thread_time()
@@ -95,7 +96,7 @@ class Delivery:
                 self._url,
                 data=msgspec.json.encode(body),
                 headers={"Content-Type": "application/json", "User-Agent": "qsp-stream"},
-                timeout=self._settings.notify_timeout,
+                timeout=self._timeout,
                 allow_redirects=False,
                 stream=True,
             ) as response:

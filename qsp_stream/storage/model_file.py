@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import msgspec
 
 from qsp_stream.errors import StateError
-from qsp_stream.monitor.checkpoint import MANIFEST, Restorer, encode_key, manifest_of
 from qsp_stream.monitor.monitor import Monitor
-from qsp_stream.monitor.snapshot import Manifest, decode, encode
 from qsp_stream.settings import MonitorSettings, with_options
 from qsp_stream.stats import Stats
+from qsp_stream.storage.checkpoint import MANIFEST, Restorer, encode_key, manifest_of
+from qsp_stream.storage.snapshot import Manifest, decode, encode
 
 
 def save_model(monitor: Monitor, path: str | os.PathLike[str]) -> None:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 import msgspec
 from flask import Flask, Response, abort, request
 
-from qsp_stream.observe.keymap import key_map
-from qsp_stream.observe.rendering import render, urgency
-from qsp_stream.observe.status import StatusBoard, source_of
+from qsp_stream.web.keymap import key_map
+from qsp_stream.web.rendering import render, urgency
+from qsp_stream.web.status import StatusBoard, source_of
 
 _SHOWN = 50
 _HEADERS = {

@@ -1,28 +1,26 @@
-"""The backtest report: one HTML file that needs nothing else."""
+"""Gathers what the report shows, with replays at other quantiles."""
 
-import base64
-import hashlib
 import heapq
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from qsp_stream.backtest.accuracy import Figures, Hits
+from qsp_stream.backtest.spool import Spool
 from qsp_stream.core.models import DEFAULT_QUANTILE
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
-from qsp_stream.observe.accuracy import Figures, Hits
-from qsp_stream.observe.keymap import RecentAlerts, key_map
-from qsp_stream.observe.rendering import render, urgency
-from qsp_stream.observe.spool import Spool
-from qsp_stream.observe.timeline import Timeline
 from qsp_stream.settings import MonitorSettings
+from qsp_stream.web.keymap import RecentAlerts, key_map
+from qsp_stream.web.rendering import urgency
+from qsp_stream.web.report import render_report
+from qsp_stream.web.timeline import Timeline
 
 log = logging.getLogger(__name__)
 
@@ -118,11 +116,7 @@ class Report:
         }
         total = sum(self._shares.values())
         leading = heapq.nlargest(_FEATURES, self._shares.items(), key=lambda item: item[1])
-        style = _asset("uplot/uPlot.min.css") + _asset("style.css")
-        script = f"/*! uPlot\n{_asset('uplot/LICENSE')}*/\n"
-        script += "\n".join(map(_asset, ["uplot/uPlot.iife.min.js", "charts.js", "report.js"]))
-        page = render(
-            "report.html",
+        page = render_report(
             title=self._title,
             schema=self._schema,
             events=self._events,
@@ -135,9 +129,6 @@ class Report:
             features=[(name, share / total, self._leads[name]) for name, share in leading if share],
             maps=maps,
             data=msgspec.json.encode(data).decode(),
-            style=style,
-            script=script,
-            policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         )
         self._path.write_bytes(page)
 
@@ -192,11 +183,3 @@ def _most_urgent(episodes: list[_Episode]) -> list[_Episode]:
 def _chart(timeline: Timeline, episodes: list[_Episode]) -> dict[str, Any]:
     spans = [(opened, last.offset if last.status == "resolved" else None) for opened, last in episodes]
     return {**timeline.chart(), "incidents": spans}
-
-
-def _asset(name: str) -> str:
-    return (resources.files("qsp_stream.observe") / "static" / name).read_text(encoding="utf-8")
-
-
-def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from qsp_stream.monitor.records import Incident
-from qsp_stream.observe.health import Health
-from qsp_stream.observe.paging import REMEMBERED, Page, Subject
-from qsp_stream.observe.peers import Peers
+from qsp_stream.paging.pages import REMEMBERED, Page, Subject
+from qsp_stream.paging.peers import Peers
 
 Post = Callable[[object], None]  # raises if the receiver did not take it
 
@@ -47,9 +46,9 @@ class Alertmanager:
     from one worker would end it for all; a lease runs out only when the last of them stops renewing it.
     """
 
-    def __init__(self, interval: float, health: Health) -> None:
+    def __init__(self, interval: float, unready_since: Callable[[], float | None]) -> None:
         self._interval = interval
-        self._health = health
+        self._unready_since = unready_since
 
     @staticmethod
     def endpoint(url: str) -> str:
@@ -58,7 +57,7 @@ class Alertmanager:
         return parts._replace(path=f"{base}/api/v2/alerts").geturl()
 
     def __call__(self, pages: list[Page], post: Post) -> None:
-        now, unready, alerts = time.time(), self._health.unready_since, []
+        now, unready, alerts = time.time(), self._unready_since(), []
         for page in pages:
             # A partition lost with the broker has no other owner yet, so its page is kept up.
             ours = page.left is None or (unready is not None and unready < page.left + self._interval)

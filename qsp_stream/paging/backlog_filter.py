@@ -4,11 +4,11 @@ import numpy as np
 
 from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Incident, Result
-from qsp_stream.observe.backlog import Backlog
-from qsp_stream.observe.paging import Pages
+from qsp_stream.paging.backlog import Backlog
+from qsp_stream.paging.pages import Pages
 
 
-class Gate:
+class BacklogFilter:
     """An incident that opens in old backlog waits here. It pages if it goes on into new events."""
 
     def __init__(self, pages: Pages, backlog_age: float) -> None:

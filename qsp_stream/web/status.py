@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
-from qsp_stream.observe.keymap import RecentAlerts, Sighting
-from qsp_stream.observe.timeline import Timeline, heights
+from qsp_stream.web.keymap import RecentAlerts, Sighting
+from qsp_stream.web.timeline import Timeline, heights
 
 if TYPE_CHECKING:
     from flask import Flask
@@ -74,7 +74,7 @@ class StatusBoard:
 
     @cached_property
     def app(self) -> Flask:
-        from qsp_stream.observe.status_app import create_app
+        from qsp_stream.web.status_app import create_app
 
         return create_app(self)
 

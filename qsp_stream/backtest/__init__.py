@@ -1,0 +1,1 @@
+"""What a replay adds: figures against labels, every score, and replays at other settings."""

@@ -1,0 +1,1 @@
+"""Which incidents page, and how Alertmanager and a webhook are told."""
