@@ -16,6 +16,7 @@ from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor, compile_kernels
 from qsp_stream.settings import MonitorSettings
 from qsp_stream.web.status import StatusBoard
+from qsp_stream.web.status_app import create_app
 
 ROWS, FEATURES, KEYS = 2000, 10, 10
 
@@ -53,7 +54,7 @@ def main(events: int, folder: Path) -> None:
     for name, seconds in spent.items():
         print(f"{name:<16} {seconds / monitor.position * 1e9:8,.0f} ns an event")
 
-    client = board.app.test_client()
+    client = create_app(board).test_client()
     for name in ["first refresh"] + ["refresh"] * 10:
         for path in ("/overview", "/key?key=host-0"):
             timed(name, client.get, path)

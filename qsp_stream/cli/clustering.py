@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.table import Table
 
-from qsp_stream.cli.cluster import ClusterSettings
 from qsp_stream.cli.output import compile_notice, console, printable, report_schema, write_records
+from qsp_stream.cli.settings import ClusterSettings
 from qsp_stream.clustering import QuantumClustering, whiten
 from qsp_stream.core.kernels.arrays import Floats, Indices
 from qsp_stream.core.quantum.modes import centre_and_spread, squash

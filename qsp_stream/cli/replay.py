@@ -2,34 +2,14 @@
 
 import os
 import signal
-from pathlib import Path
-from typing import Annotated
 
 import click
-from msgspec import Meta
 
 from qsp_stream.cli.options import settings_options
 from qsp_stream.cli.paths import check_outputs
+from qsp_stream.cli.settings import ReplaySettings
 from qsp_stream.errors import SettingsError
-from qsp_stream.settings import MonitorSettings, Settings
-
-
-class ReplaySettings(Settings, frozen=True, kw_only=True):
-    """Files and backtests."""
-
-    label: Annotated[
-        str | None, Meta(description="The field that marks true anomalies. Prints precision and recall.")
-    ] = None
-    scores: Annotated[Path | None, Meta(description="Write every event's score to this CSV file.")] = None
-    report: Annotated[Path | None, Meta(description="Write a report to this HTML file.")] = None
-    dead_letters: Annotated[
-        Path | None, Meta(description="Write the rows that cannot be scored, and why, to this file.")
-    ] = None
-    model: Annotated[Path | None, Meta(description="Start from this model file.")] = None
-    save_model: Annotated[Path | None, Meta(description="Save the model to this file at the end.")] = None
-    time_format: Annotated[
-        str | None, Meta(description="How a CSV file writes times that are not ISO 8601: '%d/%m/%Y %H:%M'.")
-    ] = None
+from qsp_stream.settings import MonitorSettings
 
 
 @click.command("replay")

@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
 from qsp_stream.backtest.backtest import Backtest
 from qsp_stream.cli.output import compile_notice, console, printable, report_schema, write_records
+from qsp_stream.cli.settings import ReplaySettings
 from qsp_stream.errors import InputError
 from qsp_stream.events.files.event_file import EventFile
 from qsp_stream.events.rows import Reject
@@ -22,13 +23,10 @@ from qsp_stream.monitor.records import Record
 from qsp_stream.observe import logs
 from qsp_stream.settings import MonitorSettings
 
-if TYPE_CHECKING:
-    from qsp_stream.cli.replay import ReplaySettings
-
 log = logging.getLogger(__name__)
 
 
-def replay_file(path: str, replay: "ReplaySettings", settings: MonitorSettings) -> None:
+def replay_file(path: str, replay: ReplaySettings, settings: MonitorSettings) -> None:
     logs.configure()
     started = time.perf_counter()
     with ExitStack() as stack:
@@ -111,7 +109,7 @@ def _write_letter(letters: BinaryIO, reject: Reject, record: bytes) -> None:
 
 
 def _summary(
-    monitor: Monitor, rejects: Counter[str], replay: "ReplaySettings", seconds: float
+    monitor: Monitor, rejects: Counter[str], replay: ReplaySettings, seconds: float
 ) -> list[tuple[str, str]]:
     stats = monitor.stats
     rows = [("Events", f"{stats.events:,} in {seconds:.1f} s")]

@@ -44,7 +44,9 @@ def take_over(
 
     state = StateLog(source, kafka.generation, context.topics.limits[source.topic])
     stats = context.stats[name.topic]
-    restorer = Restorer(context.monitor, schema, topic=name.topic, partition=name.partition, stats=stats)
+    restorer = Restorer(
+        Monitor(context.monitor, schema=schema, topic=name.topic, partition=name.partition, stats=stats)
+    )
     with _explained(source, kafka.start_afresh):
         for records in reader.read(source, start, end):
             if records:

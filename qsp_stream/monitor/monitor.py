@@ -24,6 +24,7 @@ from qsp_stream.monitor.regimes import find_regimes
 from qsp_stream.monitor.scorer import Scorer
 from qsp_stream.settings import MonitorSettings, with_options
 from qsp_stream.stats import Stats
+from qsp_stream.storage.model_file import load_model, save_model
 from qsp_stream.storage.snapshot import Command
 
 log = logging.getLogger(__name__)
@@ -260,17 +261,25 @@ class Monitor:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a model file."""
-        from qsp_stream.storage.model_file import save_model
-
         with self._lock:
             save_model(self, path)
 
     @staticmethod
-    def load(path: str | PathLike[str], settings: MonitorSettings | None = None, **options: Any) -> "Monitor":
+    def load(
+        path: str | PathLike[str],
+        settings: MonitorSettings | None = None,
+        *,
+        topic: str | None = None,
+        partition: int | None = None,
+        stats: Stats | None = None,
+        **options: Any,
+    ) -> "Monitor":
         """Starts a new stream from a model file. Without `settings`, the options change the saved ones."""
-        from qsp_stream.storage.model_file import load_model
 
-        return load_model(path, settings, **options)
+        def new_monitor(settings: MonitorSettings, schema: Schema) -> Monitor:
+            return Monitor(settings, schema=schema, topic=topic, partition=partition, stats=stats)
+
+        return load_model(path, settings, options, new_monitor)
 
 
 def _rows(batch: Batch, rows: slice) -> Batch:

@@ -146,9 +146,11 @@ class Observer:
             self.metrics_url = f"{server.url}/metrics"
             log.info("Metrics: %s", self.metrics_url)
         if settings.status:
+            from qsp_stream.web.status_app import create_app  # only the page needs Flask
+
             self._board = StatusBoard(hosts=settings.status_allowed_hosts)
             server = Server(
-                "status", self._board.app, settings.status_host, settings.status_port, STATUS_PORT
+                "status", create_app(self._board), settings.status_host, settings.status_port, STATUS_PORT
             )
             stack.callback(server.close)
             self.status_url = f"{server.url}/"

@@ -7,7 +7,7 @@ manifest's position, and each model skips the events that it already holds.
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +16,39 @@ from qsp_stream.core.clock import PARTITION_CLOCK
 from qsp_stream.errors import StateError
 from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import ENTRY
-from qsp_stream.monitor.monitor import Monitor
+from qsp_stream.monitor.scorer import Scorer
 from qsp_stream.settings import MonitorSettings
-from qsp_stream.stats import Stats
 from qsp_stream.storage.snapshot import Command, KeyState, Manifest, decode, encode
 
 MANIFEST, JOURNAL = "manifest", "journal"
 _TOMBSTONE_BYTES = 100
 
 
+class Storable(Protocol):
+    """What storage needs of a `Monitor`, which imports this package to save and load itself."""
+
+    settings: MonitorSettings
+    position: int
+    commands: int
+    journal: list[Command]
+    to_repeat: list[Command]
+
+    @property
+    def scorer(self) -> Scorer: ...
+
+    def advance(self, offset: int) -> None: ...
+
+    def retune(self, settings: MonitorSettings) -> None: ...
+
+
+M = TypeVar("M", bound=Storable)
+
+
 def key_name(key: str) -> str:
     return "key/" + hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
 
 
-def manifest_of(monitor: Monitor) -> Manifest:
+def manifest_of(monitor: Storable) -> Manifest:
     scorer, table = monitor.scorer, monitor.scorer.table
     return Manifest(
         monitor.settings,
@@ -44,7 +63,7 @@ def manifest_of(monitor: Monitor) -> Manifest:
     )
 
 
-def encode_key(monitor: Monitor, key: str) -> bytes:
+def encode_key(monitor: Storable, key: str) -> bytes:
     table = monitor.scorer.table
     slot = table.slots[key]
     head = table.pool.heads[slot : slot + 1].copy()
@@ -55,7 +74,7 @@ def encode_key(monitor: Monitor, key: str) -> bytes:
 
 class Checkpointer:
     def __init__(
-        self, monitor: Monitor, stored: set[str] | None = None, last: Manifest | None = None
+        self, monitor: Storable, stored: set[str] | None = None, last: Manifest | None = None
     ) -> None:
         self._monitor = monitor
         self._stored = stored or set()  # the keys that have a record
@@ -121,20 +140,11 @@ def check_fit(stored: Manifest, settings: MonitorSettings, schema: Schema) -> No
             raise StateError(f"The stored models were learned with {name} = {before}, which is now {now}.")
 
 
-class Restorer:
-    """Takes state records in the order that they were written, straight into a monitor's pool."""
+class Restorer(Generic[M]):
+    """Takes state records in the order that they were written, straight into a new monitor's pool."""
 
-    def __init__(
-        self,
-        settings: MonitorSettings,
-        schema: Schema,
-        *,
-        topic: str | None = None,
-        partition: int | None = None,
-        stats: Stats | None = None,
-    ) -> None:
-        self._settings = settings
-        self._monitor = Monitor(settings, schema=schema, topic=topic, partition=partition, stats=stats)
+    def __init__(self, monitor: M) -> None:
+        self._monitor, self._settings = monitor, monitor.settings
         self._table = self._monitor.scorer.table
         self._others: dict[str, bytes | None] = {}
         self._loaded: dict[str, tuple[str, int]] = {}  # key and birth, by record name
@@ -168,7 +178,7 @@ class Restorer:
         table.staged[state.key, state.born] = slot
         self._loaded[name] = state.key, state.born
 
-    def finish(self) -> Monitor | None:
+    def finish(self) -> M | None:
         """The monitor as of its manifest, if there is one, to be replayed up to the committed offset."""
         if (stored := self._others.get(MANIFEST)) is None:
             return None

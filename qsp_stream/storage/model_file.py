@@ -1,7 +1,7 @@
 """A model file is a monitor's state records, the manifest first, each behind its length in 8 bytes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,14 +9,13 @@ from typing import Any, BinaryIO
 import msgspec
 
 from qsp_stream.errors import StateError
-from qsp_stream.monitor.monitor import Monitor
+from qsp_stream.events.rows import Schema
 from qsp_stream.settings import MonitorSettings, with_options
-from qsp_stream.stats import Stats
-from qsp_stream.storage.checkpoint import MANIFEST, Restorer, encode_key, manifest_of
+from qsp_stream.storage.checkpoint import MANIFEST, M, Restorer, Storable, encode_key, manifest_of
 from qsp_stream.storage.snapshot import Manifest, decode, encode
 
 
-def save_model(monitor: Monitor, path: str | os.PathLike[str]) -> None:
+def save_model(monitor: Storable, path: str | os.PathLike[str]) -> None:
     manifest, partial = manifest_of(monitor), Path(f"{path}.partial")
     try:
         with partial.open("wb") as file:
@@ -36,12 +35,9 @@ def _records(file: BinaryIO) -> Iterator[bytes]:
 def load_model(
     path: str | os.PathLike[str],
     settings: MonitorSettings | None,
-    *,
-    topic: str | None = None,
-    partition: int | None = None,
-    stats: Stats | None = None,
-    **options: Any,
-) -> Monitor:
+    options: Mapping[str, Any],
+    new_monitor: Callable[[MonitorSettings, Schema], M],
+) -> M:
     try:
         with Path(path).open("rb") as file:
             records = _records(file)
@@ -61,7 +57,7 @@ def load_model(
                 key=settings.key or saved.key,
                 time_field=settings.time_field or saved.time_field,
             )
-            restorer = Restorer(settings, schema, topic=topic, partition=partition, stats=stats)
+            restorer = Restorer(new_monitor(settings, schema))
             restorer.add(MANIFEST, first)
             for number, record in enumerate(records):
                 restorer.add(str(number), record)

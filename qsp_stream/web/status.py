@@ -7,8 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +17,6 @@ from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result
 from qsp_stream.web.keymap import RecentAlerts, Sighting
 from qsp_stream.web.timeline import Timeline, heights
-
-if TYPE_CHECKING:
-    from flask import Flask
 
 _SECONDS = 900
 _RESOLVED = 50
@@ -57,7 +53,7 @@ def source_of(item: Monitor | Incident) -> str:
 
 
 class StatusBoard:
-    """Fed by the scoring thread and read by the server's. `app` is the page, a WSGI application.
+    """Fed by the scoring thread and read by the server's. `status_app.create_app` makes the page from it.
 
     The page answers to localhost and to IP addresses. `hosts` are further names that it may be reached by.
     """
@@ -71,12 +67,6 @@ class StatusBoard:
         self._recent_bytes = 0
         self._resolved: deque[Incident] = deque(maxlen=_RESOLVED)
         self._alerts = RecentAlerts()
-
-    @cached_property
-    def app(self) -> Flask:
-        from qsp_stream.web.status_app import create_app
-
-        return create_app(self)
 
     def watch(self, monitor: Monitor) -> None:
         with self._lock:

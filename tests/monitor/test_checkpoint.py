@@ -12,7 +12,7 @@ SCHEMA = schema_of(3, keyed=True)
 
 
 def restore(log, settings, stream, committed):
-    restorer = Restorer(settings, SCHEMA)
+    restorer = Restorer(Monitor(settings, schema=SCHEMA))
     for name, value in log:
         restorer.add(name, value)
     monitor = restorer.finish()

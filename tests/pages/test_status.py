@@ -10,6 +10,7 @@ from qsp_stream.monitor.records import Alert, Result
 from qsp_stream.observe.observer import Observer
 from qsp_stream.observe.settings import ObserveSettings
 from qsp_stream.web.status import StatusBoard
+from qsp_stream.web.status_app import create_app
 from tests.pages.streams import HOSTILE, cut, faulty, watch
 
 SETTINGS = ObserveSettings(metrics=False, status_port=0)
@@ -17,7 +18,7 @@ SETTINGS = ObserveSettings(metrics=False, status_port=0)
 
 @pytest.mark.parametrize("path", ["/", "/overview", "/key?key=a", "/static/status.js"])
 def test_only_its_own_host_names_get_an_answer(path):
-    client = StatusBoard(hosts=["Monitor.Example"]).app.test_client()
+    client = create_app(StatusBoard(hosts=["Monitor.Example"])).test_client()
     for host in ("localhost:8464", "127.0.0.1:8464", "[::1]:8464", "192.0.2.7", "monitor.example:443"):
         with client.get(path, headers={"Host": host}) as response:
             assert response.status_code == 200
@@ -33,7 +34,7 @@ def test_looking_changes_no_result():
     board = StatusBoard()
     seen, unseen = (Monitor(schema=schema, key="host") for _ in range(2))
     board.watch(seen)
-    client = board.app.test_client()
+    client = create_app(board).test_client()
     for part in cut(batch, 250):
         result = seen.process(part)
         board.record(seen, part, result)
@@ -43,7 +44,7 @@ def test_looking_changes_no_result():
 
 def test_partitions_are_kept_apart_and_leave_when_revoked():
     board = StatusBoard()
-    client = board.app.test_client()
+    client = create_app(board).test_client()
     troubled = watch(board, *faulty(["a"], recover=False), topic="orders", partition=0)
     watch(board, *faulty(["a"], each=20), topic="orders", partition=1)
     overview = client.get("/overview").json
@@ -61,7 +62,7 @@ def test_the_map_holds_the_sample_its_regimes_and_the_alerts():
     board = StatusBoard()
     schema, batch = faulty(["a"], ("latency", "noise", "load"), recover=False)
     watch(board, schema, batch)
-    view = board.app.test_client().get("/key?key=a").json["map"]
+    view = create_app(board).test_client().get("/key?key=a").json["map"]
     assert view["features"] == ["latency", "load", "noise"]  # the alerts' cause, then the regimes' difference
     assert view["alerts"][0] == batch.values[-25:, 0].tolist()
     assert set(view["sample"][1]) <= set(batch.values[:, 2])
