@@ -249,7 +249,7 @@ class QSpDetector(base.AnomalyDetector):
             self._stats,
             events=int(head["events"]) + self._pending,
             alerts=int(head["alerts"]),
-            refreshes=int(head["redraws"]),
+            redraws=int(head["redraws"]),
             last_threshold=float(head["level"]) if head["counted"] >= WARM_UP else math.nan,
         )
 

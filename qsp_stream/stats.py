@@ -25,7 +25,7 @@ class Stats:
     missing: Counter[str] = field(default_factory=Counter)  # by feature
     vanished: set[str] = field(default_factory=set)
     new_fields: int = 0
-    refreshes: int = 0
+    redraws: int = 0
     evictions: int = 0
     last_event_time: float = math.nan
     last_threshold: float = math.nan

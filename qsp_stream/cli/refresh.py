@@ -14,8 +14,8 @@ def command(kafka: GroupSettings, key: str | None) -> None:
 
     Name the group as for `run`. Its open incidents resolve as adapted.
     """
-    from qsp_stream.kafka.refresh import request_refresh
+    from qsp_stream.kafka.relearn import request_relearning
 
-    topics = request_refresh(kafka, key)
+    topics = request_relearning(kafka, key)
     what = "every key" if key is None else f"the key {key!r}"
     click.echo(f"Asked the group {kafka.group_id} to relearn {what} of {', '.join(topics)}.", err=True)

@@ -37,7 +37,7 @@ def command(
     from qsp_stream.cli.output import compile_notice, report_schema, write_records
     from qsp_stream.events.registry.wire import Registry
     from qsp_stream.kafka.context import Sink
-    from qsp_stream.kafka.overhear import overhear
+    from qsp_stream.kafka.group_incidents import follow_incidents
     from qsp_stream.kafka.worker import Worker
     from qsp_stream.monitor.monitor import compile_kernels
     from qsp_stream.observe import logs
@@ -51,5 +51,6 @@ def command(
         # A poll makes thousands of short-lived objects, which reference counts free without the collector.
         gc.freeze()
         gc.set_threshold(100_000)
-        with overhear(kafka, observer.overhear) if observe.webhook and not kafka.dry_run else nullcontext():
+        shares_webhook = observe.webhook and not kafka.dry_run
+        with follow_incidents(kafka, observer.see_group_incidents) if shares_webhook else nullcontext():
             worker.run(stopping=lambda: bool(signals))

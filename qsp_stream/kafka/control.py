@@ -12,7 +12,7 @@ from qsp_stream.events.rows import Schema
 from qsp_stream.kafka.clients.cluster import Cluster
 from qsp_stream.kafka.clients.feed import feed
 from qsp_stream.kafka.clients.interface import TopicPartition
-from qsp_stream.kafka.reader import Chore, Reader
+from qsp_stream.kafka.reader import Reader, SlicedTask
 from qsp_stream.kafka.settings import GroupSettings
 
 
@@ -26,14 +26,14 @@ class Choice(msgspec.Struct, tag="choice"):
     schema: Schema
 
 
-class Refresh(msgspec.Struct, tag="refresh"):
-    """Relearn, from the offsets at which the topics ended when this was asked for."""
+class Relearn(msgspec.Struct, tag="refresh"):
+    """What `qsp-stream refresh` asks for: to relearn, from the offsets at which the topics ended then."""
 
     key: str | None
     offsets: dict[str, list[int]]
 
 
-_decoder = msgspec.json.Decoder(Choice | Refresh)
+_decoder = msgspec.json.Decoder(Choice | Relearn)
 
 
 class ControlLog:
@@ -45,9 +45,9 @@ class ControlLog:
         self.position = 0
         self.choices: dict[str, Choice] = {}  # the latest generation's, by topic
         self.fewest_partitions: dict[str, int] = {}  # that each topic has had
-        self.refreshes: list[tuple[int, Refresh]] = []  # with their offsets
+        self.relearn_requests: list[tuple[int, Relearn]] = []  # with their offsets
 
-    def catch_up(self, cluster: Cluster, reader: Reader) -> Chore[None]:
+    def catch_up(self, cluster: Cluster, reader: Reader) -> SlicedTask[None]:
         end = cluster.ends([self.partition])[self.partition]
         for records in (yield from reader.collect(self.partition, self.position, end)):
             for offset, value in zip(records.offsets.tolist(), records.values, strict=True):
@@ -64,12 +64,12 @@ class ControlLog:
                 f"the record at offset {offset} of {self.partition.topic} is corrupt, or from a newer "
                 f"version ({error}). Upgrade qsp-stream, or start afresh under another --group."
             ) from None
-        if isinstance(entry, Refresh):
-            self.refreshes.append((offset, entry))
+        if isinstance(entry, Relearn):
+            self.relearn_requests.append((offset, entry))
         elif entry.topic not in self.choices or entry.generation > self.choices[entry.topic].generation:
             self.choices[entry.topic] = entry
             self.fewest_partitions.setdefault(entry.topic, entry.partitions)
 
-    def append(self, entry: Choice | Refresh) -> None:
+    def append(self, entry: Choice | Relearn) -> None:
         record = uuid.uuid4().hex.encode(), msgspec.json.encode(entry), None
         feed(self._settings, self.partition.topic, [record])

@@ -17,7 +17,7 @@ from qsp_stream.kafka.clients.cluster import partitions_of
 from qsp_stream.kafka.clients.interface import Offsets, Records
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.control import Choice
-from qsp_stream.kafka.reader import Chore, Reader
+from qsp_stream.kafka.reader import Reader, SlicedTask
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Features:
         self._enough_since: dict[str, float] = {}
         self._too_few: dict[str, Offsets] = {}  # where the topic ended then
 
-    def settle(self, topic: str, reader: Reader) -> Chore[Schema | None]:
+    def settle(self, topic: str, reader: Reader) -> SlicedTask[Schema | None]:
         """None while the topic has too few events."""
         context, control = self._context, self._context.control
         if topic in self.schemas:
@@ -79,7 +79,7 @@ class Features:
         values = msgspec.json.decode(msgspec.json.encode(self._context.monitor))
         return {n: sorted(values[n]) if n in ("ignore", "categorical") else values[n] for n in _DECIDING}
 
-    def _choose(self, topic: str, reader: Reader) -> Chore[Schema | None]:
+    def _choose(self, topic: str, reader: Reader) -> SlicedTask[Schema | None]:
         context = self._context
         if context.model_schema:
             return context.model_schema
@@ -125,7 +125,7 @@ class Features:
         keys = records.keys if KAFKA_KEY in self._context.monitor.key else None
         return parse_sample(records.values, self._context.registry, keys)
 
-    def split_series(self, topic: str, schema: Schema, reader: Reader) -> Chore[str | None]:
+    def split_series(self, topic: str, schema: Schema, reader: Reader) -> SlicedTask[str | None]:
         """A series that is spread over partitions would be scored as several, each with readings missing."""
         context = self._context
         partitions = partitions_of({topic: context.topics.counts[topic]})

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from qsp_stream.events.decoder import Decoder
 from qsp_stream.events.rows import Batch
 from qsp_stream.kafka.clients.interface import Message, Records, TopicPartition
-from qsp_stream.kafka.control import Refresh
+from qsp_stream.kafka.control import Relearn
 from qsp_stream.kafka.outputs import Outputs
 from qsp_stream.kafka.saver import Saver
 from qsp_stream.kafka.state_log import Progress
@@ -82,7 +82,7 @@ class Partition:
         if self.live:
             self.progress = replace(self.progress, offset=self.position)
 
-    def refresh(self, requests: list[tuple[int, Refresh]]) -> None:
+    def relearn(self, requests: list[tuple[int, Relearn]]) -> None:
         """Applies those that are due. The same commit holds their effect and the note that it is done."""
         for offset, request in requests:
             if offset < self.progress.control:

@@ -9,7 +9,7 @@ from qsp_stream.kafka.clients.interface import Consumer, Records, TopicPartition
 T = TypeVar("T")
 
 # Long work yields often, so that the worker can poll, score and commit in between.
-Chore = Generator[None, None, T]
+SlicedTask = Generator[None, None, T]
 
 _SLICE = 0.02
 
@@ -38,7 +38,7 @@ class Reader:
                 raise Unavailable(f"cannot read {partition} past offset {start}")
         self._consumer.pause(partition)
 
-    def collect(self, partition: TopicPartition, start: int, end: int) -> Chore[list[Records]]:
+    def collect(self, partition: TopicPartition, start: int, end: int) -> SlicedTask[list[Records]]:
         found = []
         for records in self.read(partition, start, end):
             if records:

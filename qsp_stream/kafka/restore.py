@@ -15,7 +15,7 @@ from qsp_stream.kafka.clients.interface import Consumer, TopicPartition, Unavail
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.outputs import Outputs
 from qsp_stream.kafka.partition import Partition
-from qsp_stream.kafka.reader import Chore, Reader
+from qsp_stream.kafka.reader import Reader, SlicedTask
 from qsp_stream.kafka.saver import LONGEST_REST, Saver
 from qsp_stream.kafka.state_log import Progress, StateLog
 from qsp_stream.monitor.monitor import Monitor
@@ -31,7 +31,7 @@ def take_over(
     name: TopicPartition,
     schema: Schema,
     on_live: Callable[[Partition], None],
-) -> Chore[Partition]:
+) -> SlicedTask[Partition]:
     kafka, cluster = context.kafka, context.cluster
     decoder = Decoder(schema, context.registry)
     if kafka.dry_run:
@@ -75,7 +75,7 @@ def take_over(
     return partition
 
 
-def _committed(consumer: Consumer, name: TopicPartition, patience: float) -> Chore[int | None]:
+def _committed(consumer: Consumer, name: TopicPartition, patience: float) -> SlicedTask[int | None]:
     """A dead worker's open transaction hides the offset until it times out."""
     deadline = time.monotonic() + patience
     while True:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from qsp_stream.errors import RegistryUnavailable
-from qsp_stream.kafka.chores import Chores
+from qsp_stream.kafka.background import BackgroundWork
 from qsp_stream.kafka.clients.interface import MAX_RECORDS, Consumer, Rebalancing, Records, TopicPartition
 from qsp_stream.kafka.commit import Committer
 from qsp_stream.kafka.context import Context
@@ -36,11 +36,16 @@ class Session:
         context: Context,
         consumer: Consumer,
         committer: Committer | None,
-        chores: Chores,
+        background: BackgroundWork,
         watcher: Watcher,
     ) -> None:
         self._context, self._observer = context, context.observer
-        self._consumer, self._committer, self._chores, self._watcher = consumer, committer, chores, watcher
+        self._consumer, self._committer, self._background, self._watcher = (
+            consumer,
+            committer,
+            background,
+            watcher,
+        )
         self._partitions: dict[TopicPartition, Partition] = {}
         self._reading: set[TopicPartition] = set()
         self._allowance = Allowance(context.kafka.state_rate * 1e6)
@@ -65,20 +70,20 @@ class Session:
         self._observer.beat()
         # While nothing can be committed, reading on would only pile up output.
         self._steer(reading and not self._refused and self._membership() is not None)
-        polled = self._consumer.poll(0.001 if self._chores.busy else _POLL)
+        polled = self._consumer.poll(0.001 if self._background.busy else _POLL)
         self._follow_rebalances()
         for name in list(self._reading):
             self._score(self._partitions[name], polled.get(name))
         membership = self._membership()
         if membership is None:
             return
-        for partition in self._chores.work() if reading else ():
+        for partition in self._background.work() if reading else ():
             self._partitions[partition.name] = partition
         for partition in self._partitions.values():
             if not partition.live and not (partition.saver and partition.saver.founding):
                 partition.advance(partition.position)  # there may be nothing to replay
             if partition.live:
-                partition.refresh(self._context.control.refreshes)
+                partition.relearn(self._context.control.relearn_requests)
         self._commit(membership, behind=sum(map(len, polled.values())) >= MAX_RECORDS)
 
     def _membership(self) -> object | None:
@@ -97,9 +102,9 @@ class Session:
         if changes.removed or changes.added:
             for name in changes.removed | changes.added:
                 self._drop(name)
-            self._chores.follow(changes)
+            self._background.follow(changes)
             self._observer.count("rebalances", 1 if self._committer else 0)
-            owned = sorted([*self._partitions, *self._chores.waiting])
+            owned = sorted([*self._partitions, *self._background.waiting])
             log.info("Assigned: %s", ", ".join(map(str, owned)) or "no partition")
 
     def _drop(self, name: TopicPartition) -> None:
@@ -172,7 +177,7 @@ class Session:
         if now - self._reported_at < 0.25:
             return False
         self._reported_at = now
-        self._chores.check()
+        self._background.check()
         if _trim and now - self._trimmed_at > _TRIM_EVERY:
             self._trimmed_at = now
             _trim(0)
@@ -180,7 +185,7 @@ class Session:
             if partition.live:
                 self._observer.set_lag(*name, max(self._watcher.ends[name] - partition.position, 0))
             else:
-                self._chores.show_progress(partition)
+                self._background.show_progress(partition)
         is_member = self._membership() is not None
         if is_member:
             self._member_at = now
@@ -190,7 +195,7 @@ class Session:
         ready = (
             self._watcher.trouble is None
             and is_member
-            and not self._chores.restoring
+            and not self._background.restoring
             and all(partition.live for partition in self._partitions.values())
         )
         self._observer.set_ready(ready)
@@ -203,7 +208,7 @@ class Session:
             for name, partition in self._partitions.items()
         ):
             return False
-        return self._chores.others_are_at_end(set(self._partitions))
+        return self._background.others_are_at_end(set(self._partitions))
 
     def _part(self) -> None:
         """Commits what is pending and, for a few seconds, saves the models, so that the replay is short."""

@@ -27,7 +27,7 @@ class Progress(msgspec.Struct, frozen=True):
     """Where a partition stands. Every commit writes it, so it outlives the group's own offsets."""
 
     offset: int  # output is complete up to here
-    control: int  # refreshes have been applied up to this offset of the control topic
+    control: int  # requests to relearn have been applied up to this offset of the control topic
     warming: bool  # the events before `offset` are history, whose open incidents are yet to be written
     atomic: bool  # written in one transaction with the group's offset
 

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from qsp_stream.errors import SettingsError
 from qsp_stream.events.registry.wire import Registry
-from qsp_stream.kafka.chores import Chores
+from qsp_stream.kafka.background import BackgroundWork
 from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
 from qsp_stream.kafka.clients.interface import Denied, Rebalancing, Unavailable
 from qsp_stream.kafka.commit import Committer
@@ -105,8 +105,8 @@ class Worker:
             log.info("Group %s writes to %s, %s", kafka.group_id, kafka.alerts, _guarantee(kafka))
         self._has_connected = True
         reader = Reader(side, patience=4 * kafka.session_timeout)
-        chores = Chores(context, self._features, consumer, reader, self._watcher)
-        return Session(context, consumer, committer, chores, self._watcher)
+        background = BackgroundWork(context, self._features, consumer, reader, self._watcher)
+        return Session(context, consumer, committer, background, self._watcher)
 
     def _await_cluster(self, stopping: Callable[[], bool]) -> None:
         earliest = time.monotonic() + _RECONNECT_AFTER

@@ -92,7 +92,7 @@ class Scorer:
             deadline = self._deadlines[0][0] if self._deadlines else math.inf
             until = min(stop, int(events.clock.searchsorted(deadline, side="right")))
             end, explained, redraws = engine.run(self.table.pool, self.table.plan, events, row, until, True)
-            stats.refreshes += redraws
+            stats.redraws += redraws
             if explained:
                 records += self._alerts(events, row, end, explained)
             if events.verdicts[end - 1] & CHANGED:

@@ -38,6 +38,7 @@ _COUNTERS = {
     "refreshes": "Times that a sample was redrawn.",
     "evictions": "Keys dropped to stay within the memory budget.",
 }
+_STATS_FIELDS = {"refreshes": "redraws"}  # where a counter's field has another name
 
 
 class Source(Protocol):
@@ -127,7 +128,8 @@ def _by_topic(pairs: Iterable[tuple[str, Stats]]) -> dict[str, list[Stats]]:
 
 def _counters(topics: dict[str, list[Stats]], features: Mapping[str, Iterable[str]]) -> Iterator[Metric]:
     for name, help in _COUNTERS.items():
-        totals = {(topic,): sum(getattr(stats, name) for stats in group) for topic, group in topics.items()}
+        field = _STATS_FIELDS.get(name, name)
+        totals = {(topic,): sum(getattr(stats, field) for stats in group) for topic, group in topics.items()}
         yield counter(name, help, "topic", totals)
 
     def split(attribute: str, known: Mapping[str, Iterable[str]]) -> Counter[tuple[str, ...]]:

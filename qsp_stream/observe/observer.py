@@ -101,7 +101,7 @@ class Observer:
             self._board.record(monitor, batch, result)
 
     def announce(self, incidents: Iterable[Incident]) -> None:
-        """Takes what no batch brought: incidents open after a restore or warm-up, or ended by a refresh."""
+        """Takes what no batch brought: incidents open after a restore or warm-up, or ended by relearning."""
         incidents = list(incidents)
         if self._board is not None:
             self._board.announce(incidents)
@@ -110,7 +110,7 @@ class Observer:
             backlog_filter.announce(incident, monitor.clock)
         self._wake()
 
-    def overhear(self, incidents: list[Incident] | None) -> None:
+    def see_group_incidents(self, incidents: list[Incident] | None) -> None:
         """Takes the whole group's incidents from the alerts topic; None while that cannot be read."""
         self._peers.set_following(incidents is not None)
         for incident in incidents or ():
@@ -169,7 +169,7 @@ class Observer:
             )
 
     def _stop_deliveries(self) -> None:
-        self.overhear(None)
+        self.see_group_incidents(None)
         deadline = time.monotonic() + self.settings.notify_timeout
         for delivery in self._collector.deliveries:
             delivery.stop()

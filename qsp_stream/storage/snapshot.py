@@ -18,7 +18,7 @@ _MAGIC = b"QSP"
 
 
 class Command(msgspec.Struct):
-    """A change from outside the stream: new settings, or else a refresh of one key or all."""
+    """A change from outside the stream: new settings, or else to relearn one key or all."""
 
     number: int
     position: int

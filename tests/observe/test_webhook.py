@@ -27,17 +27,17 @@ def test_a_fault_across_partitions_is_one_page_that_ends_with_the_last(receiver)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_workers_that_overhear_each_other_page_once(receiver, seed):
+def test_workers_that_see_each_others_incidents_page_once(receiver, seed):
     rng = random.Random(seed)
     with observer(webhook=Secret(receiver.url)) as a, observer(webhook=Secret(receiver.url)) as b:
         owned = [(worker, watched(worker, number)) for number, worker in enumerate((a, b, a, b))]
-        a.overhear([])
-        b.overhear([])
+        a.see_group_incidents([])
+        b.see_group_incidents([])
 
         def change(worker, monitor, reason=None):
             record = report(worker, monitor, reason=reason)
-            a.overhear([record])
-            b.overhear([record])
+            a.see_group_incidents([record])
+            b.see_group_incidents([record])
 
         for worker, monitor in rng.sample(owned, 4):
             change(worker, monitor)
@@ -50,9 +50,9 @@ def test_workers_that_overhear_each_other_page_once(receiver, seed):
     assert receiver.heard() == [("api", "firing"), ("api", "recovered")]
 
 
-def test_a_page_goes_out_even_if_it_is_never_overheard(receiver):
+def test_a_page_goes_out_even_if_it_is_never_seen_on_the_topic(receiver):
     with observer(webhook=Secret(receiver.url)) as watcher:
-        watcher.overhear([])
+        watcher.see_group_incidents([])
         report(watcher, watched(watcher))
         assert eventually(receiver.heard) == [("api", "firing")]
 

@@ -23,7 +23,7 @@ _RETRY = 1.0
 
 
 @contextmanager
-def overhear(settings: KafkaSettings, listener: Listener) -> Iterator[None]:
+def follow_incidents(settings: KafkaSettings, listener: Listener) -> Iterator[None]:
     """Hands the listener each incident committed from now on, from a thread of its own."""
     stop = threading.Event()
 
@@ -40,7 +40,7 @@ def overhear(settings: KafkaSettings, listener: Listener) -> Iterator[None]:
                 listener(None)
             stop.wait(_RETRY)
 
-    thread = threading.Thread(target=run, name="qsp-overhear", daemon=True)
+    thread = threading.Thread(target=run, name="qsp-group-incidents", daemon=True)
     thread.start()
     try:
         yield

@@ -1,4 +1,4 @@
-"""A worker's work off the event path, done in slices between polls: restores, refreshes and checks."""
+"""A worker's work off the event path, done in slices between polls: restores, control records, checks."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from qsp_stream.kafka.clients.interface import Changes, Consumer, TopicPartition
 from qsp_stream.kafka.context import Context
 from qsp_stream.kafka.features import Features, repartitioned
 from qsp_stream.kafka.partition import Partition
-from qsp_stream.kafka.reader import Chore, Reader
+from qsp_stream.kafka.reader import Reader, SlicedTask
 from qsp_stream.kafka.restore import take_over
 from qsp_stream.kafka.watcher import Watcher
 
@@ -20,14 +20,14 @@ _SERIES_CHECK = 600.0
 _PROGRESS_LINE = 3.0
 
 
-class Chores:
+class BackgroundWork:
     def __init__(
         self, context: Context, features: Features, consumer: Consumer, reader: Reader, watcher: Watcher
     ) -> None:
         self._context, self._features = context, features
         self._consumer, self._reader, self._watcher = consumer, reader, watcher
         self.waiting: dict[TopicPartition, float] = {}  # assigned, since when, and not yet restored
-        self._chore: Chore[Partition | None] | None = None
+        self._task: SlicedTask[Partition | None] | None = None
         self._subject: TopicPartition | None = None
         self._not_before: dict[str, float] = {}
         self._shown: dict[TopicPartition, float] = {}
@@ -35,7 +35,7 @@ class Chores:
 
     @property
     def busy(self) -> bool:
-        return self._chore is not None
+        return self._task is not None
 
     @property
     def restoring(self) -> bool:
@@ -44,7 +44,7 @@ class Chores:
 
     def follow(self, changes: Changes) -> None:
         if self._subject in changes.removed | changes.added:
-            self._chore = self._subject = None
+            self._task = self._subject = None
         self.waiting = {name: since for name, since in self.waiting.items() if name not in changes.removed}
         self.waiting |= dict.fromkeys(sorted(changes.added), time.monotonic())
 
@@ -52,17 +52,17 @@ class Chores:
         """Gives the partitions that have become ready to read."""
         restored, deadline = [], time.monotonic() + _SLICE
         while time.monotonic() < deadline:
-            self._chore = self._chore or self._next()
-            if self._chore is None:
+            self._task = self._task or self._next()
+            if self._task is None:
                 break
             try:
-                next(self._chore)
+                next(self._task)
             except StopIteration as done:
                 restored += [done.value] if done.value else []
-                self._chore = self._subject = None
+                self._task = self._subject = None
         return restored
 
-    def _next(self) -> Chore[Partition | None] | None:
+    def _next(self) -> SlicedTask[Partition | None] | None:
         if self._watcher.trouble:
             return None
         now, control = time.monotonic(), self._context.control
@@ -77,12 +77,12 @@ class Chores:
             return self._check_series()
         return None
 
-    def _read_control(self) -> Chore[None]:
+    def _read_control(self) -> SlicedTask[None]:
         yield from self._context.control.catch_up(self._context.cluster, self._reader)
         for topic in self._context.kafka.topics:
             self._features.standing(topic)
 
-    def _restore(self, name: TopicPartition) -> Chore[Partition | None]:
+    def _restore(self, name: TopicPartition) -> SlicedTask[Partition | None]:
         context = self._context
         if name.partition >= (count := context.topics.counts[name.topic]):
             now = context.cluster.partition_counts([name.topic])[name.topic]
@@ -100,7 +100,7 @@ class Chores:
         self._shown[name] = 0
         return partition
 
-    def _check_series(self) -> Chore[None]:
+    def _check_series(self) -> SlicedTask[None]:
         for topic, schema in list(self._features.schemas.items()):
             try:
                 if problem := (yield from self._features.split_series(topic, schema, self._reader)):

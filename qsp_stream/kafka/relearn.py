@@ -5,12 +5,12 @@ from contextlib import closing
 from qsp_stream.kafka.clients.cluster import Cluster, partitions_of
 from qsp_stream.kafka.clients.interface import REQUEST_TIMEOUT, Refused, TopicPartition
 from qsp_stream.kafka.clients.python_client import Consumer
-from qsp_stream.kafka.control import ControlLog, Refresh
+from qsp_stream.kafka.control import ControlLog, Relearn
 from qsp_stream.kafka.reader import Reader
 from qsp_stream.kafka.settings import GroupSettings
 
 
-def request_refresh(settings: GroupSettings, key: str | None) -> list[str]:
+def request_relearning(settings: GroupSettings, key: str | None) -> list[str]:
     """Asks the group to relearn one key, or all. Gives the topics that it watches."""
     control = ControlLog(settings)
     with closing(Cluster(settings)) as cluster:
@@ -30,5 +30,5 @@ def request_refresh(settings: GroupSettings, key: str | None) -> list[str]:
     offsets = {
         topic: [ends[TopicPartition(topic, n)] for n in range(count)] for topic, count in counts.items()
     }
-    control.append(Refresh(key, offsets))
+    control.append(Relearn(key, offsets))
     return list(counts)
