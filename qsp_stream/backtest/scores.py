@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qsp_stream.errors import SettingsError
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.records import Result
+from qsp_stream.time_text import csv_times
 
 _OTHER_FORMATS = {".gz", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".xlsx"}
 # What starts a formula in a spreadsheet, and the apostrophe itself, so that the escape can be undone.
@@ -36,7 +37,7 @@ class ScoresFile:
             columns[b"key"] = keys[batch.key_index].tolist()
         columns[b"offset"] = _numbers(batch.offsets)
         if self._schema.time_field:
-            columns[b"timestamp"] = _timestamps(batch.times)
+            columns[b"timestamp"] = csv_times(batch.times)
         columns[b"score"] = _numbers(result.scores)
         columns[b"threshold"] = _numbers(result.thresholds)
         columns[b"alert"] = _numbers((result.scores > result.thresholds).view(np.uint8))
@@ -60,9 +61,3 @@ def _text(key: str) -> bytes:
 def _numbers(values: NDArray[Any]) -> list[bytes]:
     """The shortest text that reads back as the same number; empty where it is not finite."""
     return msgspec.json.encode(values.tolist())[1:-1].replace(b"null", b"").split(b",")
-
-
-def _timestamps(seconds: NDArray[np.float64]) -> list[bytes]:
-    stamps = np.round(seconds * 1e6).astype("datetime64[us]").astype("S")
-    texts: list[bytes] = np.where(np.isnan(seconds), b"", np.strings.add(stamps, b"Z")).tolist()
-    return texts

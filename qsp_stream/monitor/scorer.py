@@ -18,9 +18,10 @@ from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.keys import KeyTable, Regimes
 from qsp_stream.monitor.records import Alert, Incident, Result
 from qsp_stream.monitor.regimes import find_regimes, nearest_regime
-from qsp_stream.monitor.writer import Reason, Writer, timestamps
+from qsp_stream.monitor.writer import Reason, Writer
 from qsp_stream.settings import MonitorSettings
 from qsp_stream.stats import Stats
+from qsp_stream.time_text import record_times
 
 # A key is silent once the partition's time has moved on by this much, and by this many of its usual gaps.
 _SILENT_SECONDS, _SILENT_GAPS = 900.0, 20
@@ -108,7 +109,7 @@ class Scorer:
                 self.writer.alert,
                 map(self.table.names.__getitem__, slots.tolist()),
                 events.offsets[rows].tolist(),
-                timestamps(events.times[rows]),
+                record_times(events.times[rows]),
                 events.scores[rows].tolist(),
                 events.thresholds[rows].tolist(),
                 self.writer.explanations(events.explanations[:count]),

@@ -10,19 +10,13 @@ from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Record
 from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.records import Alert, Contribution, Incident, RegimeNote
+from qsp_stream.time_text import record_times
 
 Reason = Literal["recovered", "adapted", "silent"]
 
 _MOST_FEATURES = 5
 _LEAST_SHARE = 0.02
 _MOST_CATEGORIES = 10_000
-_LAST_SECOND = 253_402_300_799  # of the year 9999
-
-
-def timestamps(times: Doubles) -> list[str | None]:
-    valid = (times >= 0) & (times <= _LAST_SECOND)
-    texts = np.datetime_as_string(np.round(np.where(valid, times, 0) * 1000).astype("M8[ms]"), timezone="UTC")
-    return [text if ok else None for text, ok in zip(texts.tolist(), valid.tolist(), strict=True)]
 
 
 def _rounded(expected: float, value: float) -> float:
@@ -109,7 +103,7 @@ class Writer:
     ) -> Incident:
         """`change` is the offset, time and score at which the status changed: by default, the opening."""
         offset, time, score = change or (head["opened_offset"], head["opened_time"], head["opened_score"])
-        started, timestamp = timestamps(np.array([head["opened_time"], time]))
+        started, timestamp = record_times(np.array([head["opened_time"], time]))
         table = peak.copy()
         table[SHARE] /= table[SHARE].sum() or 1
         return Incident(

@@ -6,7 +6,8 @@ import sys
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+
+from qsp_stream.time_text import log_time
 
 _WINDOW = 60.0
 _SAME_TEXT = 3  # lines a window
@@ -55,13 +56,9 @@ class RateLimit(logging.Filter):
         return tally
 
 
-def _time(record: logging.LogRecord, timespec: str) -> str:
-    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
-
-
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{_time(record, 'seconds')} {record.levelname:<7} {super().format(record)}"
+        line = f"{log_time(record.created, 'seconds')} {record.levelname:<7} {super().format(record)}"
         if suppressed := getattr(record, "suppressed", 0):
             line += f" ({suppressed:,} similar lines were left out)"
         return line.translate(_ESCAPES)
@@ -70,7 +67,7 @@ class _Text(logging.Formatter):
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
-            "time": _time(record, "milliseconds"),
+            "time": log_time(record.created, "milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ import msgspec
 from qsp_stream.monitor.records import Incident
 from qsp_stream.paging.pages import REMEMBERED, Page, Subject
 from qsp_stream.paging.peers import Peers
+from qsp_stream.time_text import iso_time
 
 Post = Callable[[object], None]  # raises if the receiver did not take it
 
@@ -18,10 +18,6 @@ SHOWN_INTERVALS = 4  # the least time for which a page shows
 _LEASE_INTERVALS = 6  # long enough for another worker to take over from one that died
 _ALERTS_A_POST = 200
 _WAIT_FOR_PEERS = 3.0  # seconds
-
-
-def _iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def _place(subject: Subject) -> str:
@@ -99,8 +95,8 @@ def _alert(page: Page, labels: dict[str, str], summary: str, start: float, end: 
             "score": f"{incident.peak_score:.4g}",
             "threshold": f"{incident.threshold:.4g}",
         },
-        "startsAt": _iso(start),
-        "endsAt": _iso(end),
+        "startsAt": iso_time(start),
+        "endsAt": iso_time(end),
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from qsp_stream.monitor.records import Incident
+from qsp_stream.time_text import page_time
 
 
 def number(value: float | str | None, beside: float | str | None = None) -> str:
@@ -33,10 +34,6 @@ def percent(share: float) -> str:
     ('50%', '0.12%')
     """
     return f"{share:.0%}" if share >= 0.1 else f"{share * 100:.2g}%"
-
-
-def moment(timestamp: str) -> str:
-    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M:%S}"
 
 
 def duration(seconds: float) -> str:
@@ -69,7 +66,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(number=number, percent=percent, moment=moment, duration=duration, lasted=lasted)
+_templates.filters.update(number=number, percent=percent, moment=page_time, duration=duration, lasted=lasted)
 
 
 def render(template: str, **context: Any) -> bytes:
