@@ -24,7 +24,7 @@ ROWS, FEATURES, KEYS = 2000, 10, 10
 def main(events: int, folder: Path) -> None:
     settings = MonitorSettings(key=("host",))
     schema = Schema(features=tuple(f"x{j}" for j in range(FEATURES)), key=settings.key, time_field="ts")
-    compile_kernels(settings)
+    compile_kernels()
     monitor, board, rng = Monitor(settings, schema=schema), StatusBoard(), np.random.default_rng(0)
     board.watch(monitor)
     backtests = {

@@ -12,28 +12,18 @@ from numpy.typing import ArrayLike
 from river import base
 
 from qsp_stream.core import engine
-from qsp_stream.core.engine import GIVEN, NOTES
+from qsp_stream.core.engine import GIVEN, make_events
 from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.kernels.jit import compiled_for
-from qsp_stream.core.models import (
-    ENSEMBLE_SIZE,
-    SAMPLE_SIZE,
-    feature_order,
-    key_seed,
-    make_events,
-    make_plan,
-    make_pool,
-    widened,
-)
-from qsp_stream.core.state import Plan, Pool
-from qsp_stream.core.threshold import WARM_UP
+from qsp_stream.core.pool import BLAME, Pool, feature_order, key_seed, make_pool, widened
+from qsp_stream.core.workspace import ENSEMBLE_SIZE, SAMPLE_SIZE, Workspace, make_workspace
 from qsp_stream.errors import InputError
 from qsp_stream.features import MOST_FEATURES, packers, row_of, seconds, table_of
 from qsp_stream.settings import MonitorSettings, validate
 from qsp_stream.stats import Stats
 
 Time = float | datetime | None
-_NOT_PICKLED = ("_plan", "_width", "_places", "_rows", "_pick", "_pack", "_step", "_scored", "_score")
+_NOT_PICKLED = ("_space", "_width", "_places", "_rows", "_pick", "_pack", "_step", "_scored", "_score")
 
 
 class QSpDetector(base.AnomalyDetector):
@@ -42,8 +32,9 @@ class QSpDetector(base.AnomalyDetector):
     An ordinary event scores about 1. Features need no scaling, and may appear, vanish or be NaN. A burst of
     anomalies is not learned unless it lasts for a whole `memory`.
 
-    It cannot see an anomaly that is as common as normal events are, nor, without `series`, one that is odd
-    only for its place in the sequence.
+    Events that come at a steady pace, or that each follow from the last, are taken for readings of a metric.
+    They are also compared with the last few, and, if their times are passed as `t`, with the same hour on
+    earlier days. A reading's score is about 1 at a usual day's peak, and above 3 for trouble.
 
     Parameters
     ----------
@@ -59,7 +50,7 @@ class QSpDetector(base.AnomalyDetector):
     score
         "nearest", or "potential" for the quantum potential over each small sample.
     series
-        Events are successive readings of a metric. Pass their times as `t` for daily and weekly rhythm.
+        Take the events for readings, even if they do not look like them.
     freeze
         Learn for one `memory`, and after that change the sample only on `refresh`.
     weights
@@ -102,8 +93,8 @@ class QSpDetector(base.AnomalyDetector):
         self._arrival: list[Hashable] = []  # the same, in the order that an array's columns are taken in
         self._pending = False  # the event last scored waits to be learned by the next call into the engine
         self._stats = Stats()
-        self._pool: Pool = make_pool(self._make_plan([]), 1)
-        self._pool.heads["seed"] = key_seed(
+        self._pool: Pool = make_pool(self._make_space([]), 1)
+        self._pool.heads["sample"]["seed"] = key_seed(
             int(np.random.default_rng().integers(2**62)) if seed is None else seed, ""
         )
         self._lay_out()
@@ -119,18 +110,18 @@ class QSpDetector(base.AnomalyDetector):
         }
         return cls(**fixed | options, seed=seed)
 
-    def _make_plan(self, names: list[Hashable]) -> Plan:
+    def _make_space(self, names: list[Hashable]) -> Workspace:
         options = {name: getattr(self, name) for name in ("metric", "score", "series", "freeze")}
         options["memory"] = "unbounded" if self.memory in (None, math.inf) else str(self.memory)
         options["weight"] = {str(name): weight for name, weight in (self.weights or {}).items()}
-        return make_plan(
+        return make_workspace(
             validate(MonitorSettings, options), names, self.sample_size, self.ensemble_size, self.robust
         )
 
     def _lay_out(self) -> None:
-        self._plan, self._width = self._make_plan(self._names), len(self._names)
+        self._space, self._width = self._make_space(self._names), len(self._names)
         self._places = {name: place for place, name in enumerate(self._names)}
-        self._rows = np.zeros((2, self._width + NOTES))
+        self._rows = np.zeros((2, self._width))
         self._pick, self._pack = packers(self._names, self._rows[GIVEN])
         self._step: Any = self._first_step
         # The event last scored and its time, while the model is unchanged and knows all of its features.
@@ -143,7 +134,7 @@ class QSpDetector(base.AnomalyDetector):
 
     def _catch_up(self) -> None:
         if self._pending:
-            self._step(self._pool, self._plan, self._rows, 0.0, True, False)
+            self._step(self._pool, self._space, self._rows, 0.0, True, False)
         self._pending, self._scored = False, None
 
     def _admit(self, names: Iterable[Hashable]) -> None:
@@ -155,7 +146,7 @@ class QSpDetector(base.AnomalyDetector):
         before = self._names
         self._names, self._arrival = sorted([*before, *new], key=feature_order), self._arrival + new
         self._lay_out()
-        self._pool = widened(self._pool, self._plan, [self._places[name] for name in before])
+        self._pool = widened(self._pool, self._space, [self._places[name] for name in before])
 
     def score_one(self, x: dict[Any, Any], t: Time = None) -> float:
         """The score of one event. `t` is its time, as epoch seconds or a datetime."""
@@ -168,7 +159,7 @@ class QSpDetector(base.AnomalyDetector):
             self._pack(*row_of(x, self._names))
             known = x.keys() <= self._places.keys()
         time = math.nan if t is None else seconds(t)
-        score: float = self._step(self._pool, self._plan, self._rows, time, self._pending, True)
+        score: float = self._step(self._pool, self._space, self._rows, time, self._pending, True)
         self._pending, self._score, self._scored = False, score, ({**x}, t) if known else None
         return score
 
@@ -185,12 +176,11 @@ class QSpDetector(base.AnomalyDetector):
     def explain_one(self, x: dict[Any, Any], t: Time = None) -> list[dict[str, Any]]:
         """Each feature's value, expected value and share in the score, largest share first."""
         self.score_one(x, t)
-        engine.explain_scored(self._pool, self._plan, self._rows)
+        explanation = np.zeros(self._width, BLAME)
+        engine.explain_scored(self._pool, self._space, explanation)
         parts = [
             {"feature": name, "value": value, "expected": expected, "share": share}
-            for name, (value, expected, share) in zip(
-                self._names, self._plan.explanation.T.tolist(), strict=True
-            )
+            for name, (value, expected, share) in zip(self._names, explanation.tolist(), strict=True)
             if math.isfinite(value) and math.isfinite(expected)
         ]
         return sorted(parts, key=lambda part: -part["share"])
@@ -230,8 +220,8 @@ class QSpDetector(base.AnomalyDetector):
             given, values = values, np.full((count, self._width), np.nan)
             values[:, [self._places[names[j]] for j in known]] = given[:, known]
         zeros = np.zeros(count, np.int64)
-        events = make_events(values, times, zeros, zeros, np.zeros(count), np.empty((0, 3, 0)))
-        engine.run(self._pool, self._plan, events, 0, count if self._width else 0, learns)
+        events = make_events(values, times, zeros, zeros, np.zeros(count), np.empty((0, 0), BLAME))
+        engine.run(self._pool, self._space, events, 0, count if self._width else 0, learns)
         if learns:
             self._stats.count_scores(events.scores, events.thresholds)
         return events.scores
@@ -239,18 +229,19 @@ class QSpDetector(base.AnomalyDetector):
     def refresh(self) -> None:
         """Redraws the sample now, taking all that has been learned for normal."""
         self._catch_up()
-        engine.refresh(self._pool, self._plan)
+        engine.accept_all(self._pool, self._space)
 
     @property
     def stats(self) -> Stats:
         """For `observe.metrics.MonitorCollector`. Only the batch calls fill the histogram of scores."""
         head = self._pool.heads[0]
+        threshold = float(head["ledger"]["latest_threshold"])
         return replace(
             self._stats,
-            events=int(head["events"]) + self._pending,
-            alerts=int(head["alerts"]),
-            redraws=int(head["redraws"]),
-            last_threshold=float(head["level"]) if head["counted"] >= WARM_UP else math.nan,
+            events=int(head["ledger"]["events"]) + self._pending,
+            alerts=int(head["ledger"]["alerts"]),
+            redraws=int(head["sample"]["redraws"]),
+            last_threshold=threshold if 0 < threshold < math.inf else math.nan,
         )
 
     def __getstate__(self) -> dict[str, Any]:

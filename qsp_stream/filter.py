@@ -8,24 +8,27 @@ from typing import Any
 import numpy as np
 from river import base
 
-from qsp_stream.core.incident import HELD, judge_score
+from qsp_stream.core.judge.incident import SUSPECT, judge_score
+from qsp_stream.core.judge.state import PEAKS
 from qsp_stream.core.kernels.jit import compiled_for
-from qsp_stream.core.models import make_plan
-from qsp_stream.core.state import CONFIG, HEAD
+from qsp_stream.core.pool import HEAD
+from qsp_stream.core.workspace import make_workspace
 from qsp_stream.detector import QSpDetector
 from qsp_stream.settings import MonitorSettings, validate
 
 
 @cache
 def _judge() -> Callable[..., tuple[int, float]]:
-    return compiled_for(judge_score, (np.zeros(1, HEAD), np.zeros(1, CONFIG), 0.0))
+    return compiled_for(
+        judge_score, (np.zeros(1, HEAD), np.zeros(1, PEAKS), make_workspace(MonitorSettings(), []), 0.0)
+    )
 
 
 class RunningQuantileFilter(base.AnomalyFilter):
     """Calls a score anomalous if it is above a running quantile of any detector's scores.
 
-    The quantile forgets old scores, and leaves out the anomalies that it reports. If they go on for 10,000
-    events they are taken for the new normal. It is silent for the first 256 events.
+    The quantile forgets old scores, and is not dragged up by the anomalies that it reports. If they go on for
+    10,000 events they are taken for the new normal. It is silent for the first 256 events.
 
     Parameters
     ----------
@@ -34,7 +37,7 @@ class RunningQuantileFilter(base.AnomalyFilter):
     q
         The quantile, from 0.9 to 0.99999.
     protect_anomaly_detector
-        Keep from the detector the events that the quantile leaves out. `QSpDetector` protects itself.
+        Keep from the detector a run of anomalies, until it has lasted. `QSpDetector` protects itself.
 
     Examples
     --------
@@ -51,10 +54,11 @@ class RunningQuantileFilter(base.AnomalyFilter):
     ) -> None:
         super().__init__(anomaly_detector, protect_anomaly_detector)
         self.q = q
-        self._config = make_plan(validate(MonitorSettings, {"quantile": q}), []).config
+        self._space = make_workspace(validate(MonitorSettings, {"quantile": q}), [])
         # Nothing is known of another detector's units, so the tail's slope gets next to no floor.
-        self._config["least_slope"], self._config["relative_slope"] = 1e-300, 1e-6
-        self._heads = np.zeros(1, HEAD)
+        self._space.configs["least_slope"] = 1e-6
+        self._heads, self._peaks = np.zeros(1, HEAD), np.zeros(1, PEAKS)
+        self._heads["judge"]["warm"] = True  # it has no sample to fill, only scores to count
         self._threshold = math.inf
 
     @property
@@ -67,8 +71,8 @@ class RunningQuantileFilter(base.AnomalyFilter):
 
     def learn_one(self, *args: Any, **kwargs: Any) -> None:
         score = float(self.anomaly_detector.score_one(*args, **kwargs))
-        verdict, self._threshold = _judge()(self._heads, self._config, score)
-        if not (self.protect_anomaly_detector and verdict & HELD):
+        verdict, self._threshold = _judge()(self._heads, self._peaks, self._space, score)
+        if not (self.protect_anomaly_detector and verdict & SUSPECT):
             self.anomaly_detector.learn_one(*args, **kwargs)
 
     @classmethod

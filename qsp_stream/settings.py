@@ -78,7 +78,8 @@ class MonitorSettings(Settings, frozen=True, kw_only=True):
     ] = "auto"
     freeze: Annotated[bool, Meta(description="Learn for one span of memory, then keep that model.")] = False
     series: Annotated[
-        bool, Meta(description="Events are successive readings of a metric, with level, trend and rhythm.")
+        bool,
+        Meta(description="Take the events for readings of a metric, even if they do not look like them."),
     ] = False
     metric: Annotated[Literal["euclidean", "manhattan"], Meta(description="The distance.")] = "manhattan"
     score: Annotated[
@@ -102,7 +103,7 @@ class MonitorSettings(Settings, frozen=True, kw_only=True):
     ] = 1000
     memory_budget: Annotated[
         int, Meta(ge=1, description="Megabytes of models for each partition; idle keys make way beyond it.")
-    ] = 512
+    ] = 1000
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1, description="The seed of the random samples.")] = 0
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from qsp_stream.backtest.accuracy import Figures, Hits
 from qsp_stream.backtest.spool import Spool
-from qsp_stream.core.models import DEFAULT_QUANTILE
+from qsp_stream.core.workspace import DEFAULT_QUANTILE
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.monitor import Monitor
 from qsp_stream.monitor.records import Alert, Incident, Result

@@ -109,7 +109,7 @@ def _watch(fleet: Fleet, speed: float, settings: MonitorSettings, observe: Obser
     schema = choose_schema(parse_sample(sample), settings)
     report_schema(schema)
     with compile_notice():
-        compile_kernels(settings)
+        compile_kernels()
     decoder, monitor, scorecard = Decoder(schema), Monitor(settings, schema=schema), Scorecard(fleet.rate)
 
     progress = Progress(console=console, transient=True, redirect_stdout=False)

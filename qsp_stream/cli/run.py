@@ -47,7 +47,7 @@ def command(
     with Observer(observe, page=not kafka.dry_run) as observer:
         worker = Worker(kafka, monitor, Registry(registry), observer, Sink(write_records, report_schema))
         with compile_notice():  # before joining: the group would not wait
-            compile_kernels(monitor)
+            compile_kernels()
         # A poll makes thousands of short-lived objects, which reference counts free without the collector.
         gc.freeze()
         gc.set_threshold(100_000)

@@ -1,4 +1,4 @@
-"""The one loop that every interface runs: score an event, judge the score, learn."""
+"""The one loop that every interface runs: measure a row, judge it, learn it."""
 
 import math
 from typing import NamedTuple
@@ -6,35 +6,36 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qsp_stream.core import learning, nearest, series, series_incident
+from qsp_stream.core.blame import blame, explain, undo_trivia, write_down
 from qsp_stream.core.clock import tick
-from qsp_stream.core.incident import ADAPTED, ALERT, OPENED, RECOVERED, close, judge
+from qsp_stream.core.judge import incident as judge
+from qsp_stream.core.judge.incident import ADAPTED, ALERT, OPENED, RECOVERED, SUSPECT, UNSEEN
+from qsp_stream.core.judge.peaks import restart
+from qsp_stream.core.judge.score import rate
 from qsp_stream.core.kernels.arrays import Doubles, Longs
-from qsp_stream.core.kernels.jit import inline, kernel, subroutine
+from qsp_stream.core.kernels.jit import inline, kernel
 from qsp_stream.core.kernels.lanes import prefetch
-from qsp_stream.core.redraw import redraw
-from qsp_stream.core.reservoir import copy_row
-from qsp_stream.core.state import (
-    CATEGORICAL,
-    DIRECTION,
-    EXPECTED,
-    MIN_DEVIATION,
-    SHARE,
-    VALUE,
-    Model,
-    Plan,
-    Pool,
-    Record,
-    model_at,
+from qsp_stream.core.kernels.records import Fields, Records
+from qsp_stream.core.model import model as rows
+from qsp_stream.core.model.redraw import redraw
+from qsp_stream.core.model.reservoir import copy_row
+from qsp_stream.core.model.state import Model
+from qsp_stream.core.pool import Pool, model_at
+from qsp_stream.core.views import (
+    A_LEVEL,
+    A_SPIKE,
+    RHYTHM,
+    RUN,
+    SPIKE,
+    place_of,
 )
-from qsp_stream.core.threshold import forget_scores, threshold_of
+from qsp_stream.core.workspace import Work, Workspace, work_in
 
-CHANGED = OPENED | RECOVERED | ADAPTED
-INSIDE, UNWRITTEN = 32, 64  # join the verdict of an alert that is part of an incident, and past its cap
-_DUE = 128  # joins a verdict when the sample is to be redrawn
+CHANGED = OPENED | RECOVERED | ADAPTED | UNSEEN
+INSIDE, UNWRITTEN = 64, 128  # join the verdict of an alert that is part of an incident, and past its cap
+_DUE = 256  # joins a verdict when the sample is to be redrawn
 _CACHED_MODELS = 256  # slots fill from 0, so a higher one means many keys
 _FIRST_BYTES, _MOST_FETCHED = 768, 32_768
-_TRIMMED = 2  # the row of Plan.doubles for an event without its trivial changes
 
 
 class Events(NamedTuple):
@@ -48,207 +49,174 @@ class Events(NamedTuple):
     scores: Doubles
     thresholds: Doubles
     verdicts: NDArray[np.uint8]
-    explanations: Doubles  # of the alerts to write, in order; none are kept if it has no rows
+    explanations: Records  # of the alerts to write, in order; none are kept if it has no rows
 
 
-@subroutine
-def _rescore(model: Model, plan: Plan, event: Doubles) -> float:
-    return nearest.score(model, plan, event)
-
-
-@subroutine
-def _without_trivia(model: Model, plan: Plan, event: Doubles) -> float:
-    """The score that is left when changes too small, or on the side that does not matter, are undone."""
-    nearest.explain(model, plan, event)
-    trimmed, tuning = plan.doubles[_TRIMMED][: len(event)], plan.tuning
-    matters = False
-    for j in range(len(event)):
-        change = event[j] - plan.explanation[EXPECTED, j]
-        trivial = abs(change) < tuning[MIN_DEVIATION, j] or change * tuning[DIRECTION, j] < 0
-        trivial &= not tuning[CATEGORICAL, j]
-        trimmed[j] = plan.explanation[EXPECTED, j] if trivial else event[j]
-        matters |= not trivial
-    return _rescore(model, plan, trimmed) if matters else 0.0
-
-
-# In series mode a model's `store` has one dimension. Where that array is an argument, Numba drops the
-# branch not taken, so neither mode waits for the other's code to compile.
+def make_events(
+    values: Doubles, times: Doubles, slots: Longs, offsets: Longs, clock: Doubles, explanations: Records
+) -> Events:
+    """Kernels are compiled for writable C arrays alone."""
+    count = len(values)
+    return Events(
+        np.require(values, np.float64, ["C", "W", "E"]),
+        np.require(times, np.float64, ["C", "W", "E"]),
+        slots,
+        np.require(offsets, np.int64, ["C", "W", "E"]),
+        clock,
+        np.zeros(count),
+        np.full(count, np.inf),
+        np.zeros(count, np.uint8),
+        explanations,
+    )
 
 
 @inline
-def assess(model: Model, store: Doubles, plan: Plan, event: Doubles, time: float) -> tuple[float, float]:
-    """An event's score and threshold. It learns nothing."""
-    config = plan.config[0]
-    threshold = threshold_of(model.heads[0], config)
-    if store.ndim == 1:
-        return series.score(model, plan, event, time), threshold
-    score = nearest.score(model, plan, event)
-    if config.mutes and score > threshold:
-        # A muted event counts as just on the threshold, which then neither sinks nor rises for it.
-        muted = _without_trivia(model, plan, event) <= threshold
-        score = min(_rescore(model, plan, event), threshold if muted else math.inf)
-    return score, threshold
+def assess(model: Model, peaks: Records, work: Work, raw: Doubles, time: float) -> None:
+    """Takes a row in hand, and sets its score and threshold. It learns nothing."""
+    row, config = work.rows[0], work.configs[0]
+    rows.read(model, work, raw, time)
+    row.muted, rare = False, 0.0
+    for _ in range(2):
+        rows.measure(model, work, work.relevant if row.muted else work.values)
+        rate(model.heads[0], peaks, work)
+        notable = row.score > row.threshold or row.trouble > 1
+        if row.muted or not (config.mutes and notable and undo_trivia(model, work)):
+            break
+        row.muted, rare = True, row.rare
+    # A muted row counts as just on the threshold at most, which then neither sinks nor rises for it.
+    row.counted = max(row.rare, min(rare, row.threshold))
+    if row.repeated:
+        row.score = min(row.score, row.threshold)
 
 
 @inline
-def explain(model: Model, store: Doubles, plan: Plan, event: Doubles) -> None:
-    """Fills `plan.explanation`. Call it right after `assess`."""
-    if store.ndim == 2:
-        nearest.explain(model, plan, event)
-    shares, total = plan.explanation[SHARE], 0.0
-    for j in range(len(event)):
-        total += shares[j]
-    for j in range(len(event)):
-        shares[j] = shares[j] / total if total else 0.0
+def absorb(model: Model, peaks: Records, work: Work, raw: Doubles) -> int:
+    """Learns the row that was last assessed, and gives its verdict. An alert is left explained."""
+    head, row, config, parts = model.heads[0], work.rows[0], work.configs[0], work.parts
+    ledger, verdict = head.ledger, 0
+    ledger.events, ledger.latest_score, ledger.latest_threshold = ledger.events + 1, row.score, row.threshold
+    ledger.warm = row.threshold < math.inf
+    if row.repeated:
+        return 0
+    for j in range(len(parts)):
+        parts[j].odd = parts[j].held = False
+    if config.robust:
+        verdict = judge.decide(head, work, not math.isfinite(raw[ledger.blamed]))
+        if verdict & ALERT:
+            ledger.alerts += 1
+            explain(model, work)
+            if head.incident.open:
+                blame(model, work, verdict & OPENED > 0)
+        # An event's score says little while the reservoir is filling.
+        judge.learn(head, peaks, work, verdict, not row.readings and 2 * ledger.events <= config.warm_up)
+    due = rows.learn(model, work, raw, verdict & SUSPECT > 0, verdict & ALERT > 0)
+    for j in range(len(parts) if row.readings else 0):  # a renewed feature's distances are in new units
+        for place in range(place_of(SPIKE, j), place_of(RHYTHM, j) + 1 if parts[j].renewed else 0):
+            restart(peaks[place])
+    if head.incident.troubled > config.fast and head.incident.rule != RUN and ledger.kind == A_SPIKE:
+        ledger.kind = A_LEVEL  # it has lasted
+    tick(head.clock, row.time)
+    if verdict & ADAPTED:
+        rows.accept(model)
+        judge.accept(head, peaks)
+    return verdict | _DUE * (due or verdict & ADAPTED > 0)
 
 
 @inline
-def _note_peak(model: Model, explanation: Doubles, excess: float, opened: bool, highest: bool) -> None:
-    """An incident sums its alerts' shares by their excess, and keeps the values of the highest."""
-    peak = model.peak
-    for j in range(peak.shape[1]):
-        peak[SHARE, j] = excess * explanation[SHARE, j] + (0.0 if opened else peak[SHARE, j])
-        if highest:
-            peak[VALUE, j], peak[EXPECTED, j] = explanation[VALUE, j], explanation[EXPECTED, j]
-
-
-@inline
-def absorb(
-    model: Model, store: Doubles, plan: Plan, event: Doubles, time: float, score: float, threshold: float
-) -> int:
-    """Learns the event that was last assessed, and gives its verdict. An alert is left explained."""
-    head, config = model.heads[0], plan.config[0]
-    head.events += 1
-    head.latest_score = score
-    tick(head, time)
-    verdict = 0
-    if store.ndim == 1:
-        verdict = series_incident.judge(head, config, score, threshold)
-    elif config.robust and head.learned >= learning.STEADY_AFTER:
-        verdict = judge(head, config, score, threshold, learning.trace(model, plan))
-    if verdict & ALERT:
-        head.alerts += 1
-        explain(model, store, plan, event)
-        if head.open:
-            _note_peak(
-                model, plan.explanation, score - threshold, verdict & OPENED > 0, score >= head.peak_score
-            )
-    if store.ndim == 1:
-        return series_incident.learn(model, plan, event, time, verdict)
-    return verdict | _DUE * learning.learn(model, plan, event, verdict)
-
-
-@subroutine
-def _redraw(model: Model, store: Doubles, plan: Plan) -> None:
-    """Called from the outermost kernels, since each caller in between would compile it again."""
-    if store.ndim == 2:
-        redraw(model, plan)
-
-
-@inline
-def _hear(head: Record, clock: float) -> None:
+def _hear(ledger: Fields, clock: float) -> None:
     """Tracks when the key was last heard from, and its usual gap, on the partition's clock."""
-    if head.events:
-        head.heard_gap += (clock - head.heard - head.heard_gap) / min(head.events, 64)
-    head.heard = clock
+    if ledger.events:
+        ledger.heard_gap += (clock - ledger.heard - ledger.heard_gap) / min(ledger.events, 64)
+    ledger.heard = clock
 
 
 @inline
-def _fetch(model: Model) -> None:
+def _fetch(pool: Pool, slot: int) -> None:
     """Many models do not fit in the processor's cache, and waiting for one takes longer than scoring."""
+    model = model_at(pool, slot)
     prefetch(model.heads, _FIRST_BYTES)
-    prefetch(model.store, min(model.store.nbytes, _FIRST_BYTES))
+    prefetch(pool.peaks[slot], _FIRST_BYTES // 2)
+    prefetch(model.features, min(model.features.nbytes, _MOST_FETCHED))
     prefetch(model.whitener, model.whitener.nbytes)
-    prefetch(model.sample, min(model.sample.nbytes, _MOST_FETCHED))
+    prefetch(model.points, min(model.points.nbytes, _MOST_FETCHED))
 
 
 @kernel
-def run(pool: Pool, plan: Plan, events: Events, start: int, stop: int, learns: bool) -> tuple[int, int, int]:
+def run(
+    pool: Pool, space: Workspace, events: Events, start: int, stop: int, learns: bool
+) -> tuple[int, int, int]:
     """Works through events until `stop`, a full table of explanations, or an incident's change of status.
 
     Gives the next row, and the numbers of explanations and of redrawn samples.
     """
-    config, room, written, redraws = plan.config[0], len(events.explanations), 0, 0
+    work, room, written, redraws = work_in(space), len(events.explanations), 0, 0
+    config, row = work.configs[0], work.rows[0]
     for i in range(start, stop):
         if i + 1 < stop and events.slots[i + 1] >= _CACHED_MODELS:
-            _fetch(model_at(pool, events.slots[i + 1]))
-        model = model_at(pool, events.slots[i])
-        head, event, time = model.heads[0], events.values[i], events.times[i]
-        if events.offsets[i] < head.saved_at:  # a restored model that already holds this event
+            _fetch(pool, events.slots[i + 1])
+        model, peaks = model_at(pool, events.slots[i]), pool.peaks[events.slots[i]]
+        head, ledger = model.heads[0], model.heads[0].ledger
+        if events.offsets[i] < ledger.saved_at:  # a restored model that already holds this event
             continue
-        score, threshold = assess(model, model.store, plan, event, time)
-        events.scores[i], events.thresholds[i] = score, threshold
+        assess(model, peaks, work, events.values[i], events.times[i])
+        events.scores[i], events.thresholds[i] = row.score, row.threshold
         if not learns:
             continue
-        _hear(head, events.clock[i])
-        redraws -= head.redraws
-        verdict = absorb(model, model.store, plan, event, time, score, threshold)
-        if verdict & _DUE:
-            _redraw(model, model.store, plan)
-        redraws += head.redraws
+        _hear(ledger, events.clock[i])
+        verdict = absorb(model, peaks, work, events.values[i])
         if verdict & OPENED:
-            head.alerts_written, head.opened_offset, head.opened_time = 0, events.offsets[i], time
-            head.opened_score, head.opened_threshold = score, threshold
+            ledger.alerts_written, ledger.opened_offset, ledger.opened_time = 0, events.offsets[i], row.time
+            ledger.opened_score, ledger.opened_threshold = row.score, row.threshold
         if verdict & ALERT and room:
-            if head.open or verdict & CHANGED:
+            if head.incident.open or verdict & CHANGED:
                 verdict |= INSIDE
-                head.alerts_written += 1
-                if 0 < config.alerts_per_incident < head.alerts_written:
+                ledger.alerts_written += 1
+                if 0 < config.alerts_per_incident < ledger.alerts_written:
                     verdict |= UNWRITTEN
             if not verdict & UNWRITTEN:
-                for row in range(3):
-                    for j in range(len(event)):
-                        events.explanations[written, row, j] = plan.explanation[row, j]
+                write_down(work, events.explanations[written])
                 written += 1
-        events.verdicts[i] = verdict
+        if verdict & _DUE:  # here, since each caller in between would compile it again
+            redraw(model, space, verdict & ADAPTED > 0)
+            redraws += 1
+        events.verdicts[i] = verdict & ~_DUE
         if room and (verdict & CHANGED or written == room):
             return i + 1, written, redraws
     return stop, written, redraws
 
 
-# Rows of the table that `step` works on, and the columns after the event in the row SCORED.
-GIVEN, SCORED = range(2)
-_TIME, _SCORE, _THRESHOLD, NOTES = range(4)
+GIVEN, SCORED = range(2)  # rows of the table that `step` works on
 
 
 @kernel
-def step(pool: Pool, plan: Plan, rows: Doubles, time: float, learns: bool, scores: bool) -> float:
-    """For one model: learns the event last scored, scores the given one, or both, in a single call."""
-    model, width = model_at(pool, 0), rows.shape[1] - NOTES
-    event, notes = rows[SCORED, :width], rows[SCORED, width:]
+def step(pool: Pool, space: Workspace, table: Doubles, time: float, learns: bool, scores: bool) -> float:
+    """For one key: learns the row last scored, scores the given one, or both, in a single call."""
+    model, peaks, work = model_at(pool, 0), pool.peaks[0], work_in(space)
     if learns:
-        verdict = absorb(model, model.store, plan, event, notes[_TIME], notes[_SCORE], notes[_THRESHOLD])
+        verdict = absorb(model, peaks, work, table[SCORED])
         if verdict & _DUE:
-            _redraw(model, model.store, plan)
+            redraw(model, space, verdict & ADAPTED > 0)
     if scores:
-        copy_row(rows[GIVEN], event)
-        notes[_TIME] = time
-        notes[_SCORE], notes[_THRESHOLD] = assess(model, model.store, plan, event, time)
-    return float(notes[_SCORE])
+        copy_row(table[GIVEN], table[SCORED])
+        assess(model, peaks, work, table[SCORED], time)
+    return float(work.rows[0].score)
 
 
 @kernel
-def explain_scored(pool: Pool, plan: Plan, rows: Doubles) -> None:
-    """Explains the event that `step` has just scored."""
-    model = model_at(pool, 0)
-    explain(model, model.store, plan, rows[SCORED, :-NOTES])
-
-
-@inline
-def _accept(model: Model, store: Doubles) -> None:
-    if store.ndim == 1:
-        series.accept(model)
-    else:
-        learning.accept(model)
+def explain_scored(pool: Pool, space: Workspace, explanation: Records) -> None:
+    """Explains the row that `step` has just scored."""
+    work = work_in(space)
+    explain(model_at(pool, 0), work)
+    write_down(work, explanation)
 
 
 @kernel
-def refresh(pool: Pool, plan: Plan) -> None:
-    """Takes all that one model has been shown for normal, and redraws its sample."""
+def accept_all(pool: Pool, space: Workspace) -> None:
+    """Takes all that one key has been shown for normal, and redraws its sample."""
     model = model_at(pool, 0)
     head = model.heads[0]
-    if head.open:
-        close(head)
-        forget_scores(head)
-    _accept(model, model.store)
-    _redraw(model, model.store, plan)
+    if head.incident.open:
+        judge.close(head)
+        judge.accept(head, pool.peaks[0])
+    rows.accept(model)
+    redraw(model, space, True)

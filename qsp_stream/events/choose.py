@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from qsp_stream.core.models import feature_order
+from qsp_stream.core.pool import feature_order
 from qsp_stream.errors import InputError, SettingsError
 from qsp_stream.events import traits
 from qsp_stream.events.columns import KAFKA_KEY
@@ -42,6 +42,10 @@ def choose_schema(
     key = [field for name in settings.key if (field := fields.get(name, kafka_key))]
     orders = traits.orders(key, list(fields.values()), partition)
 
+    # Among readings a counter is a metric like any other, as long as the key tells its sources apart.
+    by_key = traits.order_by([*key, partition], next(iter(fields.values()))) if fields else None
+    readings = settings.series or bool(time_field and by_key and traits.is_paced(fields[time_field], by_key))
+
     features, ignored = [], {}
     for name, field in fields.items():
         reason: str | None = None
@@ -57,13 +61,13 @@ def choose_schema(
         elif settings.features:
             reason = "not named in --features"
         else:
-            reason = traits.why_not(field, orders, settings.series)
+            reason = traits.why_not(field, orders, by_key if readings else None)
         if reason:
             ignored[name] = reason
         else:
             features.append(name)
 
-    if settings.series and not features:  # a lone metric is the series, even if it has only grown so far
+    if readings and not features:  # a lone metric is the series, even if it has only grown so far
         features = [name for name, reason in ignored.items() if reason == traits.COUNTER]
         ignored = {name: reason for name, reason in ignored.items() if reason != traits.COUNTER}
     if not features:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qsp_stream.core.tuning import FASTEST_READINGS, TUNING
 from qsp_stream.events.columns import distinct
 from qsp_stream.events.times import as_seconds
 from qsp_stream.events.values import as_number
@@ -107,15 +108,28 @@ def orders(key: list[Field], fields: list[Field], partition: Field | None) -> li
     sources = [f for f in sources[:20] if 5 * f.groups.max() < len(f.groups)]
     found = {}
     for by in ([], key, *([source] for source in sources)):
-        parts = [field.groups for field in (*by, partition) if field] or [np.zeros_like(fields[0].groups)]
-        groups = np.unique(parts, axis=1, return_inverse=True)[1].ravel()
-        rows = np.argsort(groups, kind="stable")
-        found[groups.tobytes()] = rows, groups[rows]
+        rows, groups = order_by([*by, partition], fields[0])
+        found[rows.tobytes(), groups.tobytes()] = rows, groups
     return list(found.values())
 
 
-def why_not(field: Field, orders: list[Order], series: bool) -> str | None:
-    """The reason not to score a field, if there is one."""
+def order_by(fields: list[Field | None], any_field: Field) -> Order:
+    parts = [field.groups for field in fields if field] or [np.zeros_like(any_field.groups)]
+    groups = np.unique(parts, axis=1, return_inverse=True)[1].ravel()
+    rows = np.argsort(groups, kind="stable")
+    return rows, groups[rows]
+
+
+def is_paced(time: Field, order: Order) -> bool:
+    """Whether each group's rows come at a steady pace, as the model asks of readings."""
+    rows, groups = order
+    gaps = np.diff(as_seconds(time.column)[rows])[groups[1:] == groups[:-1]]
+    usual = np.median(gaps[gaps > 0]) if (gaps > 0).any() else 0.0
+    return bool(usual > FASTEST_READINGS and np.mean(TUNING.stray * gaps < usual) < TUNING.crowded)
+
+
+def why_not(field: Field, orders: list[Order], readings: Order | None) -> str | None:
+    """The reason not to score a field, if any. `readings` is the rows' order by key, or None for events."""
     if field.kind == "nothing":
         return "empty in the first events"
     if field.rare:
@@ -136,7 +150,9 @@ def why_not(field: Field, orders: list[Order], series: bool) -> str | None:
         return "an id or sequence number"
     if _is_epoch(field, numbers, orders[0]):
         return "an epoch time"
-    if any(_only_grows(field, order, series) for order in orders):
+    if readings and any(_counts_rows(field, order) for order in orders):
+        return COUNTER
+    if not (readings and _only_grows(field, readings)) and any(_only_grows(field, order) for order in orders):
         return COUNTER
     return None
 
@@ -154,14 +170,17 @@ def _is_epoch(field: Field, numbers: NDArray[np.float64], order: Order) -> bool:
     return bool(advances) and field.holds_times(45 * _YEAR, 70 * _YEAR)
 
 
-def _only_grows(field: Field, order: Order, series: bool) -> bool:
+def _counts_rows(field: Field, order: Order) -> bool:
+    before, after = field.pairs(order)
+    return bool(len(after) >= _FEWEST_RISES and np.mean(after == before + 1) > 0.95)
+
+
+def _only_grows(field: Field, order: Order) -> bool:
     before, after = field.pairs(order)
     rises, falls = np.count_nonzero(after > before), np.count_nonzero(after < before)
     if falls > rises // 100:  # a restart or a wild value is allowed for
         return False
     if field.words[-1:] == ["total"]:  # Prometheus's name for a counter, which may tick rarely
         return bool(rises >= 3)
-    if series:  # a metric may well climb for a while; a row number climbs by one
-        return bool(rises >= _FEWEST_RISES and np.mean(after == before + 1) > 0.95)
     # A flag that turns on once in each group has not grown. A counter takes ever new values.
     return bool(rises >= _FEWEST_RISES and len(np.unique(after)) >= _FEWEST_RISES)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsp_stream.core.kernels.arrays import Longs
-from qsp_stream.core.models import key_seed, make_pool
-from qsp_stream.core.state import Plan
+from qsp_stream.core.pool import key_seed, make_pool
+from qsp_stream.core.workspace import Workspace
 from qsp_stream.events.rows import Batch
 from qsp_stream.monitor.records import Regime, RegimeNote
 
@@ -41,9 +41,9 @@ class Regimes(msgspec.Struct):
 
 
 class KeyTable:
-    def __init__(self, plan: Plan, budget_mb: int, seed: int) -> None:
-        self.plan, self.seed = plan, seed
-        self.pool = make_pool(plan, 1)
+    def __init__(self, space: Workspace, budget_mb: int, seed: int) -> None:
+        self.space, self.seed = space, seed
+        self.pool = make_pool(space, 1)
         self.set_budget(budget_mb)
         self.slots: dict[str, int] = {}
         self.names: dict[int, str] = {}
@@ -81,7 +81,7 @@ class KeyTable:
         slot = self.staged.pop((key, born), None)
         if slot is None:
             slot = self.allocate()
-            self.pool.heads["seed"][slot] = key_seed(self.seed, key)
+            self.pool.heads["sample"]["seed"][slot] = key_seed(self.seed, key)
         self.slots[key], self.names[slot], self.entries[slot] = slot, key, (born, born, 0)
         return slot
 
@@ -92,7 +92,11 @@ class KeyTable:
             # One leap to full size, since copying a large pool would need it twice in memory. A restore
             # can hold two generations of keys for a while.
             size = _FEW_SLOTS if self.used < _FEW_SLOTS else 2 * max(self.capacity, self.used)
-            pool, entries, dirty = make_pool(self.plan, size), np.zeros(size, ENTRY), np.zeros(size, np.bool_)
+            pool, entries, dirty = (
+                make_pool(self.space, size),
+                np.zeros(size, ENTRY),
+                np.zeros(size, np.bool_),
+            )
             larger: list[NDArray[Any]] = [*pool, entries, dirty]
             for old, new in zip([*self.pool, self.entries, self.dirty], larger, strict=True):
                 new[: self.used] = old
@@ -139,16 +143,18 @@ class KeyTable:
     def restart(self, slots: list[int]) -> None:
         """Empties these keys' models."""
         self._wipe(slots)
-        self.pool.heads["seed"][slots] = [key_seed(self.seed, self.names[slot]) for slot in slots]
+        self.pool.heads["sample"]["seed"][slots] = [key_seed(self.seed, self.names[slot]) for slot in slots]
         self.dirty[slots] = True
 
     def _wipe(self, slots: list[int]) -> None:
+        # Only readings have used their weeks. Writing to the others would make the system lend their pages.
+        dated = np.array(slots, np.int64)[self.pool.heads["context"]["hour"][slots] > 0]
         for array in self.pool:
-            array[slots] = 0
+            array.view(np.uint8).reshape(len(array), -1)[dated if array is self.pool.weeks else slots] = 0
         for slot in slots:
             self.regimes.pop(slot, None)
             self.viewed.pop(slot, None)
 
-    def column(self, name: str) -> NDArray[np.float64]:
+    def column(self, part: str, name: str) -> NDArray[np.float64]:
         """One field of every slot's head."""
-        return self.pool.heads[name][: self.used]
+        return self.pool.heads[part][name][: self.used]

@@ -5,14 +5,14 @@ import math
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qsp_stream.core.kernels.arrays import Doubles
-from qsp_stream.core.models import sampled_events
-from qsp_stream.core.threshold import WARM_UP
+from qsp_stream.core.pool import sampled_events
 from qsp_stream.errors import InputError
 from qsp_stream.events.choose import SAMPLE_EVENTS, choose_schema
 from qsp_stream.events.decoder import Decoder
@@ -25,7 +25,7 @@ from qsp_stream.monitor.scorer import Scorer
 from qsp_stream.settings import MonitorSettings, with_options
 from qsp_stream.stats import Stats
 from qsp_stream.storage.model_file import load_model, save_model
-from qsp_stream.storage.snapshot import Command
+from qsp_stream.storage.snapshot import Command, Relearn, Retune
 
 log = logging.getLogger(__name__)
 
@@ -163,26 +163,26 @@ class Monitor:
 
     def refresh(self, key: str | None = None) -> list[Incident]:
         """Relearns one key, or all, from now on. Their open incidents resolve as adapted."""
-        resolved = self._carry_out(Command(self.commands + 1, self.position, key=key)) if self._scorer else []
+        resolved = self._carry_out(Relearn(self.commands + 1, self.position, key)) if self._scorer else []
         self._count_incidents(resolved)
         return resolved
 
     def retune(self, settings: MonitorSettings) -> None:
         """Changes those settings that leave the models valid, such as the quantile."""
         if settings != self.settings:
-            self._carry_out(Command(self.commands + 1, self.position, settings=settings))
+            self._carry_out(Retune(self.commands + 1, self.position, settings))
 
     def _carry_out(self, command: Command) -> list[Incident]:
         with self._lock:
             self.commands = command.number
             self.journal.append(command)
-            if command.settings:
+            if isinstance(command, Retune):
                 self.scorer.retune(command.settings)
                 self.settings = command.settings
                 return []
             table = self.scorer.table
             chosen = [slot for key, slot in table.slots.items() if command.key in (None, key)]
-            slots = [slot for slot in chosen if table.pool.heads["journal"][slot] < command.number]
+            slots = [slot for slot in chosen if table.column("ledger", "journal")[slot] < command.number]
             resolved = self.scorer.resolve(slots, "adapted", command.position, self.clock)
             table.restart(slots)
             return resolved
@@ -193,12 +193,16 @@ class Monitor:
             return []
         table = self._scorer.table
         with self._lock:  # only to copy, so that a scrape holds up no scoring
-            slots = [slot for slot in np.flatnonzero(table.column("open")).tolist() if slot in table.names]
+            slots = [
+                slot
+                for slot in np.flatnonzero(table.column("incident", "open")).tolist()
+                if slot in table.names
+            ]
             notes = [table.regimes[slot].note if slot in table.regimes else None for slot in slots]
             parts = (
                 [table.names[slot] for slot in slots],
                 table.pool.heads[slots],
-                table.pool.peaks[slots],
+                table.pool.features["blame"][slots],
                 notes,
             )
         return sorted(map(self._scorer.writer.incident, *parts), key=lambda incident: incident.offset)
@@ -207,7 +211,7 @@ class Monitor:
         """How many keys are warm, and how many are warming up."""
         if self._scorer is None:
             return 0, 0
-        warm = int(np.count_nonzero(self._scorer.table.column("counted") >= WARM_UP))
+        warm = int(np.count_nonzero(self._scorer.table.column("ledger", "warm")))
         return warm, max(0, len(self._scorer.table.slots) - warm)
 
     def keys(self, search: str = "", limit: int = 100) -> list[KeyStatus]:
@@ -219,15 +223,17 @@ class Monitor:
             known = list(table.slots.items())
         found = {slot: key for key, slot in known if wanted in key.casefold()}
         slots, heads = np.fromiter(found, np.int64, len(found)), table.pool.heads
-        slots = slots[np.lexsort((-heads["events"][slots], -heads["open"][slots]))[:limit]]
+        slots = slots[
+            np.lexsort((-heads["ledger"]["events"][slots], -heads["incident"]["open"][slots]))[:limit]
+        ]
         return [
             KeyStatus(
                 found[slot],
-                int(head["events"]),
-                bool(head["counted"] >= WARM_UP),
-                float(head["latest_score"]),
-                (self.settings.threshold or float(head["level"])) if head["counted"] >= WARM_UP else math.inf,
-                writer.incident_id(head["opened_offset"]) if head["open"] else None,
+                int(head["ledger"]["events"]),
+                bool(head["ledger"]["warm"]),
+                float(head["ledger"]["latest_score"]),
+                float(head["ledger"]["latest_threshold"] if head["ledger"]["warm"] else math.inf),
+                writer.incident_id(head["ledger"]["opened_offset"]) if head["incident"]["open"] else None,
             )
             for slot, head in zip(slots.tolist(), heads[slots], strict=True)
         ]
@@ -238,7 +244,14 @@ class Monitor:
         with self._lock:
             if (slot := table.slots.get(key or "")) is None:
                 return np.empty((0, len(self.schema.features)))
-            return sampled_events(table.pool, table.plan, slot)[:, np.argsort(self.scorer.columns)]
+            return sampled_events(table.pool, slot)[:, np.argsort(self.scorer.columns)]
+
+    def counters(self, key: str | None = None) -> list[str]:
+        """The features that a key reads as rates, which its sample and explanations then hold."""
+        with self._lock:
+            slot = self.scorer.table.slots.get(key or "")
+            rates = [] if slot is None else self.scorer.table.pool.features[slot]["series"]["rate"].tolist()
+        return list(compress(self.scorer.features, rates))
 
     def regimes(self, key: str | None = None) -> list[Regime]:
         """A key's normal operating modes, largest first. Asking changes no record."""
@@ -292,7 +305,7 @@ def _rows(batch: Batch, rows: slice) -> Batch:
     )
 
 
-def compile_kernels(settings: MonitorSettings | None = None) -> None:
+def compile_kernels() -> None:
     """Compiles or loads the kernels now, so that the first batch does not wait for them."""
     batch = Batch(np.zeros((1, 1)), [""], np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64))
-    Monitor(schema=Schema(features=("x",)), series=bool(settings and settings.series)).process(batch)
+    Monitor(schema=Schema(features=("x",))).process(batch)

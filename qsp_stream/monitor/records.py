@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+Kind = Literal["spike", "level", "step", "missing_rhythm", "broken_relation"]
+
 
 class Contribution(msgspec.Struct, gc=False):
     """One feature's part in a score."""
@@ -56,6 +58,8 @@ class Incident(Record, kw_only=True, tag="incident"):
 
     status: Literal["firing", "resolved"]
     reason: Literal["recovered", "adapted", "silent"] | None = None
+    kind: Kind
+    rule: str  # the view that opened it
     severity: Literal["warning", "critical"]
     started: str | None
     alerts: int

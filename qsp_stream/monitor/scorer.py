@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from qsp_stream.core import engine
-from qsp_stream.core.clock import PARTITION_CLOCK, partition_times
-from qsp_stream.core.engine import CHANGED, INSIDE, UNWRITTEN, Events
-from qsp_stream.core.incident import ADAPTED, ALERT, OPENED
+from qsp_stream.core.clock import CLOCK, partition_times
+from qsp_stream.core.engine import CHANGED, INSIDE, UNWRITTEN, Events, make_events
+from qsp_stream.core.judge.incident import ADAPTED, ALERT, OPENED, UNSEEN
 from qsp_stream.core.kernels.arrays import Doubles
-from qsp_stream.core.models import feature_order, make_events, make_plan, sampled_events
-from qsp_stream.core.state import VALUE, Plan
+from qsp_stream.core.pool import BLAME, feature_order, sampled_events
+from qsp_stream.core.workspace import Workspace, last_row, make_workspace
 from qsp_stream.errors import SettingsError
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.keys import KeyTable, Regimes
@@ -37,27 +37,27 @@ class Scorer:
         self.columns = np.array([places[name] for name in self.features])
         self._in_order = tuple(self.features) == schema.features
         self._numeric = [j for j, name in enumerate(self.features) if name not in schema.categorical]
-        self.table = KeyTable(self._plan(settings), settings.memory_budget, settings.seed)
+        self.table = KeyTable(self._space(settings), settings.memory_budget, settings.seed)
         self.writer = Writer(schema, self.features, topic, partition)
-        self.clock = np.zeros(1, PARTITION_CLOCK)
+        self.clock = np.zeros(1, CLOCK)
         self._deadlines: list[tuple[float, int, int]] = []  # a heap of (when, opening offset, slot)
         self._explanations = np.zeros(
-            (max(16, _EXPLAINED_VALUES // len(self.features)), 3, len(self.features))
+            (max(16, _EXPLAINED_VALUES // len(self.features)), len(self.features)), BLAME
         )
 
-    def _plan(self, settings: MonitorSettings) -> Plan:
+    def _space(self, settings: MonitorSettings) -> Workspace:
         for option in ("weight", "min_deviation", "direction"):
             if unknown := sorted(getattr(settings, option).keys() - set(self.features)):
                 raise SettingsError(
                     f"{option} names {unknown[0]!r}, which is no feature. "
                     f"The features are: {', '.join(self.features[:50])}"
                 )
-        return make_plan(
+        return make_workspace(
             msgspec.structs.replace(settings, categorical=self.schema.categorical), self.features
         )
 
     def retune(self, settings: MonitorSettings) -> None:
-        self.table.plan, self.table.seed = self._plan(settings), settings.seed
+        self.table.space, self.table.seed = self._space(settings), settings.seed
         self.table.set_budget(settings.memory_budget)
 
     def process(self, batch: Batch, stats: Stats) -> Result:
@@ -92,7 +92,7 @@ class Scorer:
             records += self._fall_silent(events, row)
             deadline = self._deadlines[0][0] if self._deadlines else math.inf
             until = min(stop, int(events.clock.searchsorted(deadline, side="right")))
-            end, explained, redraws = engine.run(self.table.pool, self.table.plan, events, row, until, True)
+            end, explained, redraws = engine.run(self.table.pool, self.table.space, events, row, until, True)
             stats.redraws += redraws
             if explained:
                 records += self._alerts(events, row, end, explained)
@@ -103,7 +103,9 @@ class Scorer:
     def _alerts(self, events: Events, start: int, stop: int, count: int) -> list[Alert]:
         rows = start + np.flatnonzero(events.verdicts[start:stop] & (ALERT | UNWRITTEN) == ALERT)
         slots = events.slots[rows]
-        opened = np.where(events.verdicts[rows] & INSIDE, self.table.pool.heads["opened_offset"][slots], -1)
+        opened = np.where(
+            events.verdicts[rows] & INSIDE, self.table.column("ledger", "opened_offset")[slots], -1
+        )
         return list(
             map(
                 self.writer.alert,
@@ -119,53 +121,61 @@ class Scorer:
 
     def _change(self, events: Events, row: int) -> Incident:
         slot, verdict = int(events.slots[row]), events.verdicts[row]
-        head = self.table.pool.heads[slot]
+        ledger = self.table.pool.heads[slot]["ledger"]
         if verdict & (OPENED | ADAPTED):
-            self._note_regime(slot, events.values[row] if verdict & ADAPTED else None)
+            self._note_regime(slot, bool(verdict & ADAPTED))
         if verdict & OPENED:
-            head["patience"] = max(_SILENT_SECONDS, _SILENT_GAPS * head["heard_gap"])
+            ledger["patience"] = max(_SILENT_SECONDS, _SILENT_GAPS * ledger["heard_gap"])
             self.expect(slot)
             return self._incident(slot)
         change = (events.offsets[row], events.times[row], events.scores[row])
-        return self._incident(slot, change, "adapted" if verdict & ADAPTED else "recovered")
+        reason: Reason = "adapted" if verdict & ADAPTED else "silent" if verdict & UNSEEN else "recovered"
+        return self._incident(slot, change, reason)
 
     def _incident(
         self, slot: int, change: tuple[int, float, float] | None = None, reason: Reason | None = None
     ) -> Incident:
         table = self.table
         note = table.regimes[slot].note if slot in table.regimes else None
-        head, peak = table.pool.heads[slot], table.pool.peaks[slot]
-        return self.writer.incident(table.names[slot], head, peak, note, change, reason)
+        head, blame = table.pool.heads[slot], table.pool.features[slot]["blame"]
+        return self.writer.incident(table.names[slot], head, blame, note, change, reason)
 
     def numeric_sample(self, slot: int) -> tuple[Doubles, list[str]]:
-        sample = sampled_events(self.table.pool, self.table.plan, slot)
+        sample = sampled_events(self.table.pool, slot)
         return sample[:, self._numeric], [self.features[j] for j in self._numeric]
 
-    def _note_regime(self, slot: int, adapted_to: Doubles | None) -> None:
-        if self.table.plan.config["series"][0] or not self._numeric:
+    def _note_regime(self, slot: int, adapted: bool) -> None:
+        if not self._numeric:
             return
         sample, names = self.numeric_sample(slot)
         known = self.table.regimes.get(slot, Regimes()).known
         if not (found := find_regimes(sample, names, known)):
             return
-        event = self.table.pool.peaks[slot, VALUE] if adapted_to is None else adapted_to
+        event = last_row(self.table.space) if adapted else self.table.pool.features[slot]["blame"]["value"]
         note = nearest_regime(event[self._numeric], sample, names, found)
-        note.new = adapted_to is not None and all(regime.id != note.regime.id for regime in known)
+        note.new = adapted and all(regime.id != note.regime.id for regime in known)
         self.table.regimes[slot] = Regimes.after(known, found, note)
         self.table.viewed.pop(slot, None)
 
     def expect(self, slot: int) -> None:
         """Watches a key with an open incident for silence."""
-        head = self.table.pool.heads[slot]
-        heapq.heappush(self._deadlines, (head["heard"] + head["patience"], int(head["opened_offset"]), slot))
+        ledger = self.table.pool.heads[slot]["ledger"]
+        heapq.heappush(
+            self._deadlines, (ledger["heard"] + ledger["patience"], int(ledger["opened_offset"]), slot)
+        )
 
     def _fall_silent(self, events: Events, row: int) -> list[Incident]:
         silent = []
         while self._deadlines and self._deadlines[0][0] < events.clock[row]:
             _, opened_offset, slot = heapq.heappop(self._deadlines)
             head = self.table.pool.heads[slot]
-            if head["open"] and head["opened_offset"] == opened_offset and slot in self.table.names:
-                if head["heard"] + head["patience"] < events.clock[row]:
+            ledger = head["ledger"]
+            if (
+                head["incident"]["open"]
+                and ledger["opened_offset"] == opened_offset
+                and slot in self.table.names
+            ):
+                if ledger["heard"] + ledger["patience"] < events.clock[row]:
                     silent.append(slot)
                 else:
                     self.expect(slot)
@@ -174,13 +184,12 @@ class Scorer:
     def resolve(self, slots: list[int], reason: Reason, offset: int, time: float) -> list[Incident]:
         """Ends the open incidents among these slots, oldest first."""
         heads = self.table.pool.heads
-        opened = np.array(slots, np.int64)[heads["open"][slots] > 0]
-        opened = opened[np.argsort(heads["opened_offset"][opened])]
+        opened = np.array(slots, np.int64)[heads["incident"]["open"][slots] > 0]
+        opened = opened[np.argsort(heads["ledger"]["opened_offset"][opened])]
         records = [
-            self._incident(slot, (offset, time, heads["peak_score"][slot]), reason)
+            self._incident(slot, (offset, time, heads["incident"]["peak_score"][slot]), reason)
             for slot in opened.tolist()
         ]
-        for name in ("open", "evidence", "run_events", "run_alerts"):
-            heads[name][opened] = 0
+        heads["incident"]["open"][opened] = heads["judge"]["evidence"][opened] = 0
         self.table.dirty[opened] = True
         return records

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
-from qsp_stream.core.kernels.arrays import Doubles
-from qsp_stream.core.state import EXPECTED, SHARE, VALUE, Record
+from qsp_stream.core.kernels.records import Fields, Records
+from qsp_stream.core.views import KINDS, NAMES
 from qsp_stream.events.rows import Schema
-from qsp_stream.monitor.records import Alert, Contribution, Incident, RegimeNote
+from qsp_stream.monitor.records import Alert, Contribution, Incident, Kind, RegimeNote
 from qsp_stream.time_text import record_times
 
 Reason = Literal["recovered", "adapted", "silent"]
@@ -21,7 +21,8 @@ _MOST_CATEGORIES = 10_000
 
 def _rounded(expected: float, value: float) -> float:
     """Four digits of whichever is smaller: the expected value, or its gap from the actual one."""
-    size = min(abs(expected), abs(value - expected) or math.inf)
+    gap = abs(value - expected)
+    size = min(max(abs(expected), gap / 1000), gap or math.inf)  # next to nothing is 0
     return round(expected, 3 - math.floor(math.log10(size))) if 0 < size < math.inf else expected
 
 
@@ -55,15 +56,15 @@ class Writer:
             return Contribution(name, text, self.categories.get(int(expected)), share)
         return Contribution(name, value, _rounded(expected, value), share)
 
-    def explanations(self, tables: Doubles) -> list[list[Contribution]]:
+    def explanations(self, tables: Records) -> list[list[Contribution]]:
         """The leading features of each table of values, expected values and shares."""
-        leading = np.argsort(-tables[:, SHARE], axis=1, kind="stable")[:, :_MOST_FEATURES]
-        picked = np.take_along_axis(tables, leading[:, None, :], axis=2).tolist()
+        leading = np.argsort(-tables["share"], axis=1, kind="stable")[:, :_MOST_FEATURES]
+        picked = np.take_along_axis(tables, leading, axis=1).tolist()
         return [
             [
-                self._contribution(j, table[VALUE][k], table[EXPECTED][k], table[SHARE][k])
-                for k, j in enumerate(columns)
-                if not k or table[SHARE][k] >= _LEAST_SHARE
+                self._contribution(j, value, expected, share)
+                for j, (value, expected, share) in zip(columns, table, strict=True)
+                if j == columns[0] or share >= _LEAST_SHARE
             ]
             for columns, table in zip(leading.tolist(), picked, strict=True)
         ]
@@ -95,32 +96,39 @@ class Writer:
     def incident(
         self,
         key: str,
-        head: Record,
-        peak: Doubles,
+        head: Fields,
+        blame: Records,
         regime: RegimeNote | None,
         change: tuple[int, float, float] | None = None,
         reason: Reason | None = None,
     ) -> Incident:
         """`change` is the offset, time and score at which the status changed: by default, the opening."""
-        offset, time, score = change or (head["opened_offset"], head["opened_time"], head["opened_score"])
-        started, timestamp = record_times(np.array([head["opened_time"], time]))
-        table = peak.copy()
-        table[SHARE] /= table[SHARE].sum() or 1
+        ledger, incident = head["ledger"], head["incident"]
+        offset, time, score = change or (
+            ledger["opened_offset"],
+            ledger["opened_time"],
+            ledger["opened_score"],
+        )
+        started, timestamp = record_times(np.array([ledger["opened_time"], time]))
+        table = blame.copy()
+        table["share"] /= table["share"].sum() or 1
         return Incident(
-            id=self.incident_id(head["opened_offset"]),
+            id=self.incident_id(ledger["opened_offset"]),
             key=key if self._keyed else None,
             topic=self._topic,
             partition=self._partition,
             offset=int(offset),
             timestamp=timestamp,
             score=float(score),
-            threshold=float(head["opened_threshold"]),
+            threshold=float(ledger["opened_threshold"]),
             explanation=self.explanations(table[None])[0],
             status="resolved" if reason else "firing",
             reason=reason,
-            severity="critical" if head["critical"] else "warning",
+            kind=cast(Kind, KINDS[ledger["kind"]]),
+            rule=NAMES[incident["rule"]],
+            severity="critical" if incident["critical"] else "warning",
             started=started,
-            alerts=int(head["incident_alerts"]),
-            peak_score=float(head["peak_score"]),
+            alerts=int(incident["alerts"]),
+            peak_score=float(incident["peak_score"]),
             regime=regime,
         )

@@ -6,19 +6,18 @@ manifest's position, and each model skips the events that it already holds.
 """
 
 import hashlib
-from collections.abc import Iterable
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qsp_stream.core.clock import PARTITION_CLOCK
 from qsp_stream.errors import StateError
 from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import ENTRY
 from qsp_stream.monitor.scorer import Scorer
 from qsp_stream.settings import MonitorSettings
-from qsp_stream.storage.snapshot import Command, KeyState, Manifest, decode, encode
+from qsp_stream.storage import format_1
+from qsp_stream.storage.components import copy_into, pack, pack_key, unpack, unpack_key
+from qsp_stream.storage.snapshot import Command, KeyState, Manifest, decode, encode, version_of
 
 MANIFEST, JOURNAL = "manifest", "journal"
 _TOMBSTONE_BYTES = 100
@@ -56,9 +55,9 @@ def manifest_of(monitor: Storable) -> Manifest:
         monitor.position,
         monitor.commands,
         table.events,
-        scorer.clock.tobytes(),
+        pack("clock", scorer.clock),
         list(table.slots),
-        table.entries[table.live()].tobytes(),
+        pack("entries", table.entries[table.live()]),
         dict(scorer.writer.categories),
     )
 
@@ -66,10 +65,13 @@ def manifest_of(monitor: Storable) -> Manifest:
 def encode_key(monitor: Storable, key: str) -> bytes:
     table = monitor.scorer.table
     slot = table.slots[key]
-    head = table.pool.heads[slot : slot + 1].copy()
-    head["saved_at"], head["journal"] = monitor.position, monitor.commands
-    arrays = [head.tobytes(), *(array[slot].tobytes() for array in table.pool[1:])]
-    return encode(KeyState(key, int(table.entries["born"][slot]), table.regimes.get(slot), arrays))
+    parts = pack_key(table.pool, slot)
+    born = int(table.entries["born"][slot])
+    return encode(KeyState(key, born, monitor.position, monitor.commands, table.regimes.get(slot), parts))
+
+
+def decode_manifest(record: bytes) -> Manifest:
+    return format_1.manifest(record) if version_of(record) == 1 else decode(record, Manifest)
 
 
 class Checkpointer:
@@ -133,7 +135,7 @@ def check_fit(stored: Manifest, settings: MonitorSettings, schema: Schema) -> No
         "categorical": (sorted(stored.schema.categorical), sorted(schema.categorical)),
         "key": (list(stored.schema.key), list(schema.key)),
     }
-    for name in ("series", "metric", "score", "weight"):
+    for name in ("metric", "score", "weight"):
         pairs[name] = getattr(stored.settings, name), getattr(settings, name)
     for name, (before, now) in pairs.items():
         if before != now:
@@ -161,18 +163,23 @@ class Restorer(Generic[M]):
             self._table.release([self._table.staged.pop(self._loaded.pop(name))])
         if value is not None:
             try:
-                self._stage(name, decode(value, KeyState))
+                self._stage(name, value)
             except StateError as fault:
                 self._faults[name] = fault
 
-    def _stage(self, name: str, state: KeyState) -> None:
+    def _stage(self, name: str, record: bytes) -> None:
         table = self._table
-        if list(map(len, state.arrays)) != [array[0].nbytes for array in table.pool]:
-            raise StateError("The stored state is corrupt (a model has the wrong size).")
+        state = (
+            format_1.key_state(record, table.space) if version_of(record) == 1 else decode(record, KeyState)
+        )
         slot = table.allocate()
-        arrays: Iterable[NDArray[Any]] = table.pool
-        for array, data in zip(arrays, state.arrays, strict=True):
-            array[slot : slot + 1].reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8)
+        try:
+            unpack_key(state.parts, table.pool, slot)
+        except StateError:
+            table.release([slot])
+            raise
+        ledger = table.pool.heads[slot]["ledger"]
+        ledger["saved_at"], ledger["journal"] = state.position, state.commands
         if state.regimes:
             table.regimes[slot] = state.regimes
         table.staged[state.key, state.born] = slot
@@ -182,7 +189,7 @@ class Restorer(Generic[M]):
         """The monitor as of its manifest, if there is one, to be replayed up to the committed offset."""
         if (stored := self._others.get(MANIFEST)) is None:
             return None
-        manifest = self._manifest = decode(stored, Manifest)
+        manifest = self._manifest = decode_manifest(stored)
         monitor, table, scorer = self._monitor, self._table, self._monitor.scorer
         check_fit(manifest, self._settings, scorer.schema)
         for fault in self._faults.values():
@@ -195,13 +202,15 @@ class Restorer(Generic[M]):
             manifest.commands,
             manifest.events,
         )
-        journal = decode(self._others.get(JOURNAL) or encode([]), list[Command])
+        record = self._others.get(JOURNAL) or encode([])
+        journal = format_1.journal(record) if version_of(record) == 1 else decode(record, list[Command])
         monitor.to_repeat = [command for command in journal if command.number > manifest.commands]
-        scorer.clock[:] = np.frombuffer(manifest.clock, PARTITION_CLOCK)
+        copy_into(scorer.clock, unpack("clock", manifest.clock))
         scorer.writer.categories = manifest.categories
-        for slot in np.flatnonzero(table.column("open")).tolist():
+        for slot in np.flatnonzero(table.column("incident", "open")).tolist():
             scorer.expect(slot)
-        entries = np.frombuffer(manifest.entries, ENTRY)
+        entries = np.zeros(len(manifest.keys), ENTRY)
+        copy_into(entries, unpack("entries", manifest.entries))
         listed = list(zip(manifest.keys, entries["born"].tolist(), strict=True))
         self._lacking = set(listed) - table.staged.keys()
         slots = [table.admit(key, born) for key, born in listed]
@@ -218,7 +227,7 @@ class Restorer(Generic[M]):
                 raise StateError(f"The stored state is incomplete: the model of the key {key!r} is missing.")
         table.release(list(table.staged.values()))
         table.staged.clear()
-        table.column("saved_at")[:] = table.column("journal")[:] = 0
+        table.column("ledger", "saved_at")[:] = table.column("ledger", "journal")[:] = 0
         checkpointer = Checkpointer(monitor, {key for key, _ in self._loaded.values()}, self._manifest)
         monitor.retune(self._settings)
         return checkpointer

@@ -11,8 +11,16 @@ import msgspec
 from qsp_stream.errors import StateError
 from qsp_stream.events.rows import Schema
 from qsp_stream.settings import MonitorSettings, with_options
-from qsp_stream.storage.checkpoint import MANIFEST, M, Restorer, Storable, encode_key, manifest_of
-from qsp_stream.storage.snapshot import Manifest, decode, encode
+from qsp_stream.storage.checkpoint import (
+    MANIFEST,
+    M,
+    Restorer,
+    Storable,
+    decode_manifest,
+    encode_key,
+    manifest_of,
+)
+from qsp_stream.storage.snapshot import encode
 
 
 def save_model(monitor: Storable, path: str | os.PathLike[str]) -> None:
@@ -42,7 +50,7 @@ def load_model(
         with Path(path).open("rb") as file:
             records = _records(file)
             first = next(records, b"")
-            manifest = decode(first, Manifest)
+            manifest = decode_manifest(first)
             settings = with_options(settings or manifest.settings, options)
             saved = manifest.schema
             # What is not named is taken from the model. What is named has to agree with it.

@@ -12,25 +12,40 @@ from qsp_stream.errors import StateError
 from qsp_stream.events.rows import Schema
 from qsp_stream.monitor.keys import Regimes
 from qsp_stream.settings import MonitorSettings
+from qsp_stream.storage.components import Component
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"QSP"
 
 
-class Command(msgspec.Struct):
-    """A change from outside the stream: new settings, or else to relearn one key or all."""
+class Retune(msgspec.Struct, tag=True):
+    """New settings, from `position` on."""
 
     number: int
     position: int
-    key: str | None = None
-    settings: MonitorSettings | None = None
+    settings: MonitorSettings
+
+
+class Relearn(msgspec.Struct, tag=True):
+    """One key, or all, start afresh at `position`."""
+
+    number: int
+    position: int
+    key: str | None
+
+
+Command = Retune | Relearn  # a change from outside the stream
 
 
 class KeyState(msgspec.Struct):
+    """One key, as it was at `position` and after so many `commands`."""
+
     key: str
     born: int
+    position: int
+    commands: int
     regimes: Regimes | None
-    arrays: list[bytes]  # its rows of the pool, little-endian
+    parts: dict[str, Component]
 
 
 class Manifest(msgspec.Struct):
@@ -41,9 +56,9 @@ class Manifest(msgspec.Struct):
     position: int
     commands: int
     events: int
-    clock: bytes
+    clock: Component
     keys: list[str]
-    entries: bytes
+    entries: Component
     categories: dict[int, str]
 
 
@@ -55,7 +70,7 @@ def encode(value: object) -> bytes:
 T = TypeVar("T")
 
 
-def decode(record: bytes, kind: type[T]) -> T:
+def version_of(record: bytes) -> int:
     if len(record) < 4 or record[:3] != _MAGIC:
         raise StateError("The stored state is not qsp-stream's, or is corrupt.")
     if record[3] > VERSION:
@@ -63,6 +78,11 @@ def decode(record: bytes, kind: type[T]) -> T:
             f"The stored state has format version {record[3]}, and this release reads up to {VERSION}. "
             "Upgrade qsp-stream."
         )
+    return record[3]
+
+
+def decode(record: bytes, kind: type[T]) -> T:
+    version_of(record)
     try:
         return msgspec.msgpack.decode(lz4.frame.decompress(memoryview(record)[4:]), type=kind)
     except (RuntimeError, ValueError, MemoryError, msgspec.DecodeError) as error:

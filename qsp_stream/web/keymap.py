@@ -50,13 +50,14 @@ class KeyMap:
     regimes: list[Regime]
     features: list[str]  # the most telling first
     chart: dict[str, Any]
-    series: bool
 
 
 def key_map(monitor: Monitor, key: str, sightings: Sequence[Sighting]) -> KeyMap:
     """Real features make the axes: a projection could lay an alert on top of the normal events."""
     schema, regimes = monitor.schema, monitor.regimes(key)
-    columns = [i for i, name in enumerate(schema.features) if name not in schema.categorical]
+    # A counter's sample holds rates, whereas an alert's event holds the total.
+    left_out = {*schema.categorical, *monitor.counters(key)}
+    columns = [i for i, name in enumerate(schema.features) if name not in left_out]
     names = [schema.features[i] for i in columns]
     sample = monitor.sample(key)[:, columns]
     alerts = np.array([sighting.row for sighting in sightings]).reshape(-1, len(schema.features))[:, columns]
@@ -83,4 +84,4 @@ def key_map(monitor: Monitor, key: str, sightings: Sequence[Sighting]) -> KeyMap
         "centres": centres[:, order].T.tolist(),
         "alerts": alerts[:, order].T.tolist(),
     }
-    return KeyMap(regimes, features, chart, monitor.settings.series)
+    return KeyMap(regimes, features, chart)

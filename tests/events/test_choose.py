@@ -66,7 +66,7 @@ SCORED = {
 @pytest.mark.parametrize("name", IGNORED)
 def test_ids_clocks_and_counters_are_ignored_with_a_reason(name, spoil):
     column, reason = IGNORED[name]
-    schema = choose({name: spoil(column), "ts": EPOCH + ROWS})
+    schema = choose({name: spoil(column), "ts": EPOCH + np.cumsum(NOISE**2)})
     assert schema.features == ("load",)
     assert schema.ignored[name].startswith(reason)
     assert choose({name: column}, features=[name]).features == (name,)
@@ -115,6 +115,22 @@ def test_a_counter_grows_for_each_kafka_key():
     events = parse_sample(values, keys=[b"%d" % host for host in HOSTS])
     schema = choose_schema(events, MonitorSettings(key=("@key",)))
     assert (schema.features, schema.key, list(schema.ignored)) == (("x",), ("@key",), ["sent"])
+
+
+@pytest.mark.parametrize("name", ["bytes_sent", "cpu_seconds", "restarted", "errors_total"])
+def test_among_readings_a_counter_is_a_feature(name):
+    assert name in choose({name: IGNORED[name][0], "ts": EPOCH + 60 * ROWS}).features
+
+
+@pytest.mark.parametrize(("options", "scored"), [({}, False), ({"key": "host"}, True)])
+def test_but_only_if_the_key_tells_its_sources_apart(options, scored):
+    hosts = ROWS % 20
+    columns = {
+        "host": [f"web-{host}" for host in hosts],
+        "sent": per_host_counter(hosts),
+        "ts": EPOCH + 3 * ROWS,
+    }
+    assert ("sent" in choose(columns, **options).features) == scored
 
 
 def test_a_climbing_metric_is_a_series_but_a_row_number_is_not():

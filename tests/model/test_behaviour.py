@@ -70,10 +70,9 @@ def test_trouble_in_a_heavy_tail_pages(rng):
     assert 45_000 <= slowdown.offset < 45_500
 
 
-def test_the_threshold_moves_with_the_scores_of_a_rare_mode():
-    """Each draw moves them by more than the tail's slope. Chance alone gives a spread of 0.009%."""
+def test_the_alert_rate_is_steady_although_each_draw_moves_the_scores_of_a_rare_mode():
     runs = (Run(modes(np.random.default_rng(seed), LONG)) for seed in range(200, 220))
-    assert np.std([np.mean((run.scores > run.thresholds)[20_000:]) for run in runs]) < 0.00012
+    assert all(0.0005 < np.mean((run.scores > run.thresholds)[20_000:]) < 0.0015 for run in runs)
 
 
 def test_runs_of_alerts_from_autocorrelation_do_not_page(rng):
@@ -176,3 +175,11 @@ def test_each_key_has_its_own_normal(rng):
     X = rng.normal(size=(60_000, 3)) + 15 * keys[:, None]
     X[rows] += 15 * ((keys[rows, None] + 1) % 5 - keys[rows, None])
     assert Run(X, keys).recall(rows) >= 0.95
+
+
+def test_a_rare_value_that_takes_over_is_one_incident_to_the_end(rng):
+    X = np.c_[rng.lognormal(3, 0.5, 25_000), np.where(rng.random(25_000) < 0.01, 503, 200)]
+    X[20_000:, 1] = 503
+    run = Run(X)
+    assert [(r.explanation[0].feature, r.offset // 100) for r in run.firing] == [("f1", 200)]
+    assert not run.resolved

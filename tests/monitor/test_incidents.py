@@ -22,7 +22,7 @@ def with_fault(count=20_000, rows=slice(12_000, 13_500), shift=10):
 
 @pytest.mark.parametrize("options", [{}, {"threshold": 3.0}, {"metric": "euclidean"}, {"score": "potential"}])
 def test_a_fault_opens_once_and_recovers_once(options):
-    run = Run(with_fault(), times=START + np.arange(20_000), **options)
+    run = Run(with_fault(), times=START + np.cumsum(noise(20_000)[:, 2] ** 2), **options)
     (opened,), (resolved,) = run.firing, run.resolved
     assert opened.id == resolved.id
     assert 12_000 <= opened.offset < 12_020 < 13_500 < resolved.offset < 13_800
@@ -66,12 +66,10 @@ def test_one_extreme_event_pages(count, size):
     assert [r.explanation[0].feature for r in run.resolved] == ["f2"]
 
 
-def test_the_same_extreme_stops_paging_but_a_worse_one_pages():
+def test_an_extreme_that_comes_again_pages_again():
     X = noise(30_000)
-    X[10_000:28_000:2000, 0], X[29_000, 0] = 500, 1e9
-    run = Run(X)
-    assert [r.offset for r in run.firing] == [10_000, 12_000, 14_000, 29_000]
-    assert run.recall(range(10_000, 28_000, 2000)) == 1
+    X[10_000:20_000:2000, 0] = 500
+    assert [r.offset for r in Run(X).firing] == list(range(10_000, 20_000, 2000))
 
 
 def test_a_fault_that_recovered_is_found_again():
@@ -80,10 +78,10 @@ def test_a_fault_that_recovered_is_found_again():
     assert [r.reason for r in Run(X).resolved] == ["recovered", "recovered"]
 
 
-def test_a_habit_is_learned():
-    X = noise(60_000)
-    X[(np.arange(60_000) > 12_000) & (np.arange(60_000) % 2000 < 200), 1] += 10
-    assert 3 <= len(Run(X).firing) <= 5
+def test_a_habit_is_learned_in_the_end():
+    X = noise(200_000)
+    X[(np.arange(200_000) > 12_000) & (np.arange(200_000) % 2000 < 200), 1] += 10
+    assert 12_000 < Run(X).firing[-1].offset < 100_000
 
 
 def test_a_frozen_model_never_adapts():

@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Numba checks a cached kernel against its own file only, not against the files of what it calls.
 _CORE = Path(__file__).parents[1]
 _STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_CORE.rglob("*.py"))))
+# Python never calls a compiled part, and the wrappers that would let it take long to compile.
+_PART = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _with_attributes(value: Any) -> Any:
@@ -53,12 +55,12 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compiles a part of the event path into the kernels that call it. Python sees the plain function."""
-    return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+    return cast(F, register_jitable(forceinline=True, **_PART)(function))
 
 
 def subroutine(function: F) -> F:
     """As `inline`, for a part that is too large to be copied into each caller."""
-    return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(F, register_jitable(**_PART)(function))
 
 
 def compiled_as(intrinsic: Any) -> Callable[[F], F]:

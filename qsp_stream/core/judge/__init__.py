@@ -1,0 +1,1 @@
+"""Turns distances into scores, alerts and incidents. It never reads the model."""

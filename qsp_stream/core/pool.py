@@ -1,0 +1,109 @@
+"""The arrays that hold every key's state, a slot each. A slot of zeros is a key that has seen nothing."""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from qsp_stream.core.clock import CLOCK
+from qsp_stream.core.judge.state import INCIDENT, JUDGE, PEAKS, QUANTILE
+from qsp_stream.core.kernels.arrays import Doubles, Singles, aligned_zeros
+from qsp_stream.core.kernels.jit import inline
+from qsp_stream.core.kernels.records import Records, fields
+from qsp_stream.core.model.state import CONTEXT, HOUR_RANGE, HOURS, SAMPLE, SCALE, SERIES, Model
+from qsp_stream.core.model.whitening import whitener_shape
+from qsp_stream.core.views import LEVEL, RHYTHM, SPIKE, place_of
+from qsp_stream.core.workspace import LANDMARKS, Workspace
+
+# For the monitor: counts, the open incident's record, silence on the partition's clock, and restores.
+LEDGER = fields(
+    "latest_score latest_threshold opened_time opened_score opened_threshold heard heard_gap patience",
+    "events alerts warm opened_offset alerts_written blamed kind saved_at journal",
+)
+HEAD = fields(
+    ledger=LEDGER,
+    clock=CLOCK,
+    context=CONTEXT,
+    judge=JUDGE,
+    incident=INCIDENT,
+    sample=SAMPLE,
+    quantile=QUANTILE,
+    novelty=QUANTILE,
+    trouble=QUANTILE,
+)
+# One feature's part in an explanation.
+BLAME = fields("value expected share")
+FEATURE = fields(scale=SCALE, blame=BLAME, series=SERIES)
+
+
+class Pool(NamedTuple):
+    heads: Records
+    features: Records
+    events: Doubles
+    points: Singles
+    whiteners: Singles
+    weeks: Records
+    peaks: Records  # one for each view
+
+
+@inline
+def model_at(pool: Pool, slot: int) -> Model:
+    return Model(
+        pool.heads[slot : slot + 1],
+        pool.features[slot],
+        pool.events[slot],
+        pool.points[slot],
+        pool.whiteners[slot],
+        pool.weeks[slot],
+    )
+
+
+def make_pool(space: Workspace, slots: int) -> Pool:
+    """The system lends the pages of a slot only once they are used, so events pay nothing for the weeks."""
+    stored, width = LANDMARKS + int(space.configs["reservoir_size"][0]), len(space.parts)
+    return Pool(
+        heads=np.zeros(slots, HEAD),
+        features=np.zeros((slots, width), FEATURE),
+        events=np.zeros((slots, stored, width)),
+        points=aligned_zeros(slots, width, stored),
+        whiteners=aligned_zeros(slots, *whitener_shape(width)),
+        weeks=np.zeros((slots, HOURS, width), HOUR_RANGE),
+        peaks=np.zeros((slots, len(space.views)), PEAKS),
+    )
+
+
+def widened(pool: Pool, space: Workspace, places: list[int]) -> Pool:
+    """The same keys with more features, of which they know nothing yet.
+
+    `places` says where the old features are among the new.
+    """
+    wide, old = make_pool(space, len(pool.heads)), np.array(places, np.int64)
+    wide.features["scale"]["centre"], wide.events[:] = np.nan, np.nan
+    wide.heads[:], wide.features[:, old], wide.points[:, old] = pool.heads, pool.features, pool.points
+    wide.events[:, :, old], wide.weeks[:, :, old] = pool.events, pool.weeks
+    views = [place_of(view, j) for j in places for view in (SPIKE, LEVEL, RHYTHM)]
+    wide.peaks[:, [*range(SPIKE), *views]] = pool.peaks
+    wide.whiteners[:, 0, old] = pool.whiteners[:, 0, : len(old)]
+    if wide.whiteners.shape[1] > 1 and len(old):
+        # A lone feature has no matrix, which is then its inverse spread.
+        wide.whiteners[:, 1 + old[:, None], old] = pool.whiteners[:, -len(old) :, : len(old)]
+    return wide
+
+
+def sampled_events(pool: Pool, slot: int) -> Doubles:
+    """A copy of the raw rows that a key takes for normal."""
+    sample = pool.heads["sample"][slot]
+    events: Doubles = pool.events[slot, LANDMARKS:][sample["suspects"] : sample["learned"]]
+    return np.where(np.isfinite(events), events, np.nan)
+
+
+def feature_order(name: object) -> tuple[list[str | int], str]:
+    """Models keep features in this order (f2 before f10), so that the order they come in changes nothing."""
+    parts = re.split(r"([0-9]{1,18})", str(name).casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], repr(name)
+
+
+def key_seed(seed: int, key: str) -> int:
+    digest = hashlib.blake2b(f"{seed}:{key}".encode(errors="surrogatepass"), digest_size=7).digest()
+    return int.from_bytes(digest)
