@@ -46,6 +46,7 @@ bench: .venv-bench/installed .venv-quix/installed
 
 accuracy: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.accuracy --data "$(or $(DATA),$(error Name the data's folder: make accuracy DATA=DIR))"
+	.venv-bench/bin/python -m benchmarks.ablation --data "$(DATA)"
 
 constraints:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate --no-header -o constraints.txt

@@ -1,8 +1,9 @@
-"""Accuracy on ADBench and NAB beside other streaming detectors, as Markdown tables.
+"""Accuracy on real telemetry, ADBench and NAB beside other streaming detectors, as Markdown tables.
 
     python -m benchmarks.accuracy --data DIR [--ours]
 
-DIR is a copy of github.com/Minqi824/ADBench or of github.com/numenta/NAB, or holds copies of both.
+DIR holds any of: the telemetry as accuracy_telemetry.py describes it, a copy of github.com/Minqi824/ADBench,
+and one of github.com/numenta/NAB.
 
 ADBench: each table is shuffled and cut to 10,000 rows. Each row is scored, then learned, and the first 500
 scores are left out. Our figures are means over three seeds; the peers, being slow, get one.
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from benchmarks import accuracy_nab
+from benchmarks import accuracy_nab, accuracy_telemetry
 from benchmarks.accuracy_detectors import OURS, PEERS
 from benchmarks.tables import heading, row
 
@@ -29,10 +30,15 @@ def print_table(title, header, rows):
         row(*cells)
 
 
-def ranking_quality(path, detector, seeds):
+def shuffled(path):
+    """A table's rows, and the labels of those after the warm-up."""
     table = np.load(path)
     order = np.random.default_rng(0).permutation(len(table["y"]))[:ROWS]
-    X, y = table["X"][order].astype(float), table["y"][order][WARM_UP:]
+    return table["X"][order].astype(float), table["y"][order][WARM_UP:]
+
+
+def ranking_quality(path, detector, seeds):
+    X, y = shuffled(path)
     runs = (detector(X, seed)[WARM_UP:] for seed in range(seeds))
     return np.mean([(average_precision_score(y, run), roc_auc_score(y, run)) for run in runs], axis=0)
 
@@ -55,7 +61,7 @@ def adbench(paths, detectors):
 def nab(labels, detectors):
     corpus = accuracy_nab.load(labels)
     shipped, best = accuracy_nab.tally_incidents(corpus)
-    tallies = {"qSp, series": best, "qSp, series, as shipped": shipped}
+    tallies = {"qsp-stream": best, "qsp-stream, as shipped": shipped}
     for name, detector in detectors.items():
         print(f"NAB: {name}", file=sys.stderr)
         tallies[name] = accuracy_nab.tally_scores(corpus, detector)
@@ -83,6 +89,34 @@ def nab(labels, detectors):
     )
 
 
+def telemetry(folder, peers):
+    corpora = accuracy_telemetry.load(folder)
+    weeks = {name: sum(series.weeks for series in corpus) for name, corpus in corpora.items()}
+    heading("Telemetry: F1, faults found, and false pages a key a week", "Detector", *corpora, "All")
+
+    def cell(f1, tallies, weeks):
+        faults, found, false = tallies.sum(axis=0)
+        return f"{f1:.2f}, {found} of {faults}, {false / weeks:.2f}"
+
+    def show(name, tallies):
+        cells = [cell(accuracy_telemetry.f1(t), t, weeks[corpus]) for corpus, t in tallies.items()]
+        every = np.concatenate(list(tallies.values()))
+        row(name, *cells, cell(accuracy_telemetry.mean_f1(tallies), every, sum(weeks.values())))
+
+    show("qsp-stream, as shipped", accuracy_telemetry.tally_incidents(corpora))
+    for name, detector in peers.items():
+        show(f"{name}, best threshold", accuracy_telemetry.tally_scores(corpora, detector))
+
+
+def find_data(root):
+    """The telemetry's folder, NAB's labels and ADBench's tables."""
+    folder = next((path.parent for path in root.rglob("cloud") if path.is_dir()), None)
+    # ADBench also holds embeddings of images and texts, beside its classical tables.
+    tables = sorted(root.rglob("Classical/*.npz")) or sorted(root.rglob("*.npz"))
+    tables = [path for path in tables if path.parent.name not in accuracy_telemetry.CORPORA]
+    return folder, next(root.rglob("labels/combined_windows.json"), None), tables
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
@@ -91,11 +125,11 @@ def main():
     )
     args = parser.parse_args()
     detectors = OURS if args.ours else OURS | PEERS
-    # ADBench also holds embeddings of images and texts, beside its classical tables.
-    tables = sorted(args.data.rglob("Classical/*.npz")) or sorted(args.data.rglob("*.npz"))
-    labels = next(args.data.rglob("labels/combined_windows.json"), None)
-    if not (tables or labels):
-        parser.error(f"{args.data} holds neither ADBench's .npz files nor NAB's labels/combined_windows.json")
+    folder, labels, tables = find_data(args.data)
+    if not (folder or tables or labels):
+        parser.error(f"{args.data} holds no telemetry, no ADBench tables and no labels/combined_windows.json")
+    if folder:
+        telemetry(folder, {} if args.ours else PEERS)
     if tables:
         adbench(tables, detectors)
     if labels:

@@ -1,4 +1,4 @@
-"""False incidents of series mode on simulated healthy metrics, as a Markdown table.
+"""False incidents on simulated healthy metrics, as a Markdown table.
 
     python -m benchmarks.accuracy_healthy [--keys N]
 
@@ -10,9 +10,8 @@ import argparse
 import numpy as np
 from scipy.signal import lfilter
 
+from benchmarks.monitored import incidents
 from benchmarks.tables import heading, row
-from qsp_stream import Monitor
-from qsp_stream.events.rows import Batch, Schema
 
 DAY = 288
 ROWS = np.arange(28 * DAY)
@@ -30,19 +29,13 @@ METRICS = {
 }
 
 
-def false_incidents(values):
-    monitor = Monitor(schema=Schema(features=("value",)), series=True)
-    batch = Batch(values[:, None], [""], np.zeros_like(ROWS), TIMES, ROWS)
-    return sum(getattr(record, "status", None) == "firing" for record in monitor.process(batch).records)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keys", type=int, default=200)
     keys, rng = parser.parse_args().keys, np.random.default_rng(0)
-    heading("False incidents in series mode", "Healthy metric", f"Incidents on {keys:,} keys in four weeks")
+    heading("False incidents on readings", "Healthy metric", f"Incidents on {keys:,} keys in four weeks")
     for name, metric in METRICS.items():
-        total = sum(false_incidents(metric(rng.normal(size=len(ROWS)))) for _ in range(keys))
+        total = sum(len(incidents(metric(rng.normal(size=len(ROWS))), TIMES)) for _ in range(keys))
         row(name, f"{total:,}")
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsp_stream import Monitor
+from benchmarks.monitored import incidents
 
 FALSE_COST = 0.11
 QUIET = 30  # readings below the threshold before a detector without incidents may detect again
@@ -71,14 +71,11 @@ def best_tallies(corpus, detect, thresholds):
     return tallies[tallies[:, :, 0].sum(axis=1).argmax()]
 
 
-def tally_incidents(corpus):
-    """Series mode's tallies as shipped, and at the best threshold on an incident's opening score."""
+def tally_incidents(corpus, **changes):
+    """The monitor's tallies as shipped, and at the best threshold on an incident's opening score."""
     rows, scores = [], []
     for series in corpus:
-        readings = zip(series.times.tolist(), series.values.tolist(), strict=True)
-        monitor = Monitor(series=True, features="value", time_field="time")
-        records = monitor.process([{"time": time, "value": value} for time, value in readings]).records
-        opened = [record for record in records if getattr(record, "status", None) == "firing"]
+        opened = incidents(series.values, series.times, **changes)
         rows.append(np.array([incident.offset for incident in opened], int))
         scores.append(np.array([incident.score for incident in opened]))
 

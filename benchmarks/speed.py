@@ -132,8 +132,8 @@ def by_case(scale):
         **{f"Batches of {n:,}": lambda n=n: in_batches(X[: 2000 * n], n) for n in (1, 100, 100_000)},
         "5% of values missing": lambda: in_batches(gappy),
         "The potential score": lambda: in_batches(X, score="potential"),
-        "Series mode, 1 feature": lambda: in_batches(X[:, :1].copy(), series=True),
-        "Series mode, 10 features": lambda: in_batches(X[:50_000], series=True),
+        "Readings, 1 feature": lambda: in_batches(X[:, :1].copy(), series=True),
+        "Readings, 10 features": lambda: in_batches(X[:50_000], series=True),
         "`Monitor`, 1 key": lambda: in_a_monitor(X),
         "`Monitor`, 1,000 keys": lambda: in_a_monitor(X, 1000, 3000),
         "`Monitor`, 100,000 young keys, budget 5,000 MB": lambda: in_a_monitor(

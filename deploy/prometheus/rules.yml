@@ -38,7 +38,7 @@ groups:
             ended as {{ $labels.reason }}, without recovering
           runbook: >-
             The fault may still be there. "adapted" means that it lasted long enough to be learned as
-            normal, and "silent" that the key stopped sending. Check the service itself.
+            normal, and "silent" that the key or its field stopped coming. Check the service itself.
 
   - name: qsp-stream-data
     rules:

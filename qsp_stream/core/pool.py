@@ -28,9 +28,8 @@ HEAD = fields(
     judge=JUDGE,
     incident=INCIDENT,
     sample=SAMPLE,
-    quantile=QUANTILE,
-    novelty=QUANTILE,
-    trouble=QUANTILE,
+    quantile=QUANTILE,  # of how rare rows are
+    second=QUANTILE,  # of how new events are, or of readings' scores
 )
 # One feature's part in an explanation.
 BLAME = fields("value expected share")

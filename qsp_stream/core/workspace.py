@@ -31,7 +31,7 @@ CONFIG = fields(
 # The judge notes whether it is judged by its place in time yet (`timely`), and the figures of score.py.
 ROW = fields(
     "time rare new apart steps counted score threshold trouble",
-    "readings timely follows in_step repeated hour neighbour leading novel muted held",
+    "readings ordered timely follows in_step repeated hour neighbour leading novel muted held",
 )
 # Each feature's settings, then its part in the row in hand. `stretch` is the time since its last reading, in
 # usual gaps. The judge marks it `odd` beyond a usual peak, and `held` while it is in trouble. The model marks
@@ -77,11 +77,6 @@ def work_in(space: Workspace) -> Work:
         doubles[0][:width], doubles[1][:width], doubles[2],
         singles[0], singles[1], singles[2], singles[3],
     )  # fmt: skip
-
-
-def last_row(space: Workspace) -> Doubles:
-    """The values of the row that a kernel had in hand last."""
-    return space.doubles[0, : len(space.parts)]
 
 
 def make_workspace(

@@ -17,6 +17,7 @@ from qsp_stream.settings import MonitorSettings
 
 SAMPLE_EVENTS = 500
 PARTITION = "@partition"  # marks the events of a sample that is drawn from several
+RECORD_TIME = "@record_time"  # a Kafka record's own, which counts where the events have none
 
 
 def choose_schema(
@@ -31,6 +32,7 @@ def choose_schema(
     """
     fields = _gather(events[:SAMPLE_EVENTS])
     kafka_key, partition = fields.pop(KAFKA_KEY, None), fields.pop(PARTITION, None)
+    record_time = fields.pop(RECORD_TIME, None)
     _check_names(settings, label, fields)
     time_field = _time_field(settings, label, fields)
 
@@ -44,7 +46,8 @@ def choose_schema(
 
     # Among readings a counter is a metric like any other, as long as the key tells its sources apart.
     by_key = traits.order_by([*key, partition], next(iter(fields.values()))) if fields else None
-    readings = settings.series or bool(time_field and by_key and traits.is_paced(fields[time_field], by_key))
+    time = fields[time_field] if time_field else record_time
+    readings = settings.series or bool(time and by_key and traits.is_paced(time, by_key))
 
     features, ignored = [], {}
     for name, field in fields.items():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qsp_stream.errors import InputError
-from qsp_stream.events.choose import SAMPLE_EVENTS
+from qsp_stream.events.choose import RECORD_TIME, SAMPLE_EVENTS
 from qsp_stream.events.columns import KAFKA_KEY, Columns
 from qsp_stream.events.formats.json import Layout
 from qsp_stream.events.limits import MAX_BYTES, BadRecord, parse_json, suspects
@@ -171,10 +171,11 @@ def parse_sample(
     values: Sequence[bytes | None],
     registry: "Registry | None" = None,
     keys: Sequence[bytes | None] | None = None,
+    times: Sequence[int] | None = None,
     *,
     strict: bool = False,
 ) -> list[dict[str, Any]]:
-    """The decodable events among some records, for `choose_schema`. `keys` become the field @key.
+    """The decodable events among some records, for `choose_schema`, with their keys and times as fields.
 
     With `strict`, finding only bad records is an error that says what is wrong with the first.
     """
@@ -185,7 +186,10 @@ def parse_sample(
         try:
             if record != b"" and len(events) < SAMPLE_EVENTS:
                 flat = flatten(_as_event(record))
-                events.append(flat if keys is None else flat | {KAFKA_KEY: keys[row]})
+                own = {KAFKA_KEY: keys, RECORD_TIME: times}
+                events.append(
+                    flat | {name: column[row] for name, column in own.items() if column is not None}
+                )
         except BadRecord as bad:
             problems.append(bad.detail)
     if strict and problems and not events:

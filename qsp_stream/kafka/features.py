@@ -21,7 +21,7 @@ from qsp_stream.kafka.reader import Reader, SlicedTask
 
 log = logging.getLogger(__name__)
 
-_DECIDING = ("key", "features", "ignore", "categorical", "time_field", "series")
+_DECIDING = ("key", "features", "ignore", "categorical", "time_field")
 _FEWEST_EVENTS = 50  # too few to tell a counter from a reading, and to alert on
 _WAIT_FOR_MORE = 5.0
 _PARTITIONS_SAMPLED = 4
@@ -123,7 +123,7 @@ class Features:
 
     def _parse(self, records: Records) -> list[dict[str, Any]]:
         keys = records.keys if KAFKA_KEY in self._context.monitor.key else None
-        return parse_sample(records.values, self._context.registry, keys)
+        return parse_sample(records.values, self._context.registry, keys, records.stamps.tolist())
 
     def split_series(self, topic: str, schema: Schema, reader: Reader) -> SlicedTask[str | None]:
         """A series that is spread over partitions would be scored as several, each with readings missing."""

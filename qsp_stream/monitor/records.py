@@ -58,8 +58,8 @@ class Incident(Record, kw_only=True, tag="incident"):
 
     status: Literal["firing", "resolved"]
     reason: Literal["recovered", "adapted", "silent"] | None = None
-    kind: Kind
-    rule: str  # the view that opened it
+    kind: Kind | None = None  # both are absent only from the records of release 0.1
+    rule: str | None = None  # the view that opened it
     severity: Literal["warning", "critical"]
     started: str | None
     alerts: int

@@ -12,7 +12,7 @@ from qsp_stream.core.engine import CHANGED, INSIDE, UNWRITTEN, Events, make_even
 from qsp_stream.core.judge.incident import ADAPTED, ALERT, OPENED, UNSEEN
 from qsp_stream.core.kernels.arrays import Doubles
 from qsp_stream.core.pool import BLAME, feature_order, sampled_events
-from qsp_stream.core.workspace import Workspace, last_row, make_workspace
+from qsp_stream.core.workspace import Workspace, make_workspace
 from qsp_stream.errors import SettingsError
 from qsp_stream.events.rows import Batch, Schema
 from qsp_stream.monitor.keys import KeyTable, Regimes
@@ -151,7 +151,7 @@ class Scorer:
         known = self.table.regimes.get(slot, Regimes()).known
         if not (found := find_regimes(sample, names, known)):
             return
-        event = last_row(self.table.space) if adapted else self.table.pool.features[slot]["blame"]["value"]
+        event = self.table.pool.features[slot]["blame"]["value"]
         note = nearest_regime(event[self._numeric], sample, names, found)
         note.new = adapted and all(regime.id != note.regime.id for regime in known)
         self.table.regimes[slot] = Regimes.after(known, found, note)

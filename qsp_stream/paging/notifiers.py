@@ -92,7 +92,7 @@ def _alert(page: Page, labels: dict[str, str], summary: str, start: float, end: 
             "description": _explain(incident),
             "incident": incident.id,
             "incident_severity": incident.severity,
-            "kind": incident.kind,
+            "kind": incident.kind or "",
             "score": f"{incident.peak_score:.4g}",
             "threshold": f"{incident.threshold:.4g}",
         },

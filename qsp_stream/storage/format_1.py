@@ -171,7 +171,8 @@ def _common(heads: NDArray[np.void], blame: NDArray[np.float64], new: dict[str, 
 
 def _set_usual(peaks: Fields, usual: float) -> None:
     """As two blocks, which real ones soon outnumber."""
-    peaks["usual"], peaks["known"], peaks["blocks"], peaks["peaks"][:2] = usual, True, 2, min(usual, 1e37)
+    peaks["usual"] = peaks["peaks"][:2] = min(usual, 1e37)
+    peaks["known"], peaks["blocks"] = True, 2
 
 
 def _events(
@@ -203,7 +204,8 @@ def _events(
 
 def _series(head: Fields, olds: NDArray[np.void], pool: Pool) -> None:
     new = arrays_of(pool, 0)
-    new["context"]["readings"] = new["judge"]["timely"] = True
+    new["context"]["readings"] = new["context"]["ordered"] = new["judge"]["timely"] = True
+    new["context"]["rows"] = max(head["events"], TUNING.warm_up)  # so that this is not decided again
     new["context"]["hour"], new["incident"]["rule"] = olds["hour"].max(), LEVEL
     new["clock"]["usual_step"] = head["elapsed"] / max(head["events"] - 2, 1)
     new["ledger"]["latest_threshold"] = TUNING.border

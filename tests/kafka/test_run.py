@@ -14,7 +14,7 @@ from river import datasets
 from qsp_stream.kafka.clients.feed import feed
 from tests.support.programs import free_port
 from tests.support.registry import FakeRegistry
-from tests.support.workers import COMMAND, Topic, Worker, events
+from tests.support.workers import COMMAND, Topic, Worker, events, placeless
 
 # kafka-python cannot read the mock cluster's list of versions.
 PINNED = """
@@ -23,13 +23,6 @@ for client in (kafka.KafkaAdminClient, kafka.KafkaConsumer):
     client.DEFAULT_CONFIG["api_version"] = (2, 3)
 runpy.run_module("qsp_stream", run_name="__main__")
 """
-
-
-def placeless(records):
-    """Without what tells a topic from a file."""
-    return [
-        {k: v for k, v in r.items() if k not in ("id", "incident", "topic", "partition")} for r in records
-    ]
 
 
 def topic_names(address):

@@ -35,6 +35,13 @@ def wait_for(condition, what, seconds=120):
     return outcome
 
 
+def placeless(records):
+    """Without what tells a topic from a file."""
+    return [
+        {k: v for k, v in r.items() if k not in ("id", "incident", "topic", "partition")} for r in records
+    ]
+
+
 def events(count, keys=1, features=4, seed=0, faults=0, first_time=None):
     """(key, value, milliseconds) of noise from some hosts, a millisecond apart and ending now.
 

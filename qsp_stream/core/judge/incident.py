@@ -21,12 +21,17 @@ def close(head: Fields) -> None:
 
 
 @inline
+def _is_dense(judge: Fields) -> bool:
+    return bool(2 * judge.run_alerts >= judge.run_rows)
+
+
+@inline
 def _open(head: Fields, row: Fields, config: Fields) -> None:
     incident, judge = head.incident, head.judge
     incident.open, incident.peak_score, incident.rule = 1, row.score, view_at(row.leading)
     incident.rows, incident.troubled, incident.calm, incident.unseen = 0, 1, 0, 0
     incident.alerts = judge.run_alerts if row.leading == RUN else 1
-    incident.critical = 2 * judge.run_alerts >= judge.run_rows if row.leading == RUN else not row.timely
+    incident.critical = _is_dense(judge) if row.leading == RUN else not row.timely
     incident.critical |= row.trouble > 2 * config.border
     incident.opened_elapsed = incident.calm_since = head.clock.elapsed
 
@@ -93,7 +98,7 @@ def accept(head: Fields, peaks: Records) -> None:
         if peaks[place].troubled:
             usual.shorten(peaks[place])
     forget_scores(head.quantile)
-    forget_scores(head.novelty)
+    forget_scores(head.second)
 
 
 @inline
@@ -111,8 +116,7 @@ def _follow_views(head: Fields, peaks: Records, work: Work, count: int, suspect:
         if place >= SPIKE:
             work.parts[feature_at(place)].held |= troubled
             work.parts[feature_at(place)].odd |= view.ratio > 1 and head.judge.warm
-            state.streak = (state.streak + 1) * (view.ratio > 1)
-        state.highest, state.rows = max(state.highest, view.distance), state.rows + 1
+        usual.note(state, view.distance, view.ratio > 1)
     # No block ends during an incident, so what is usual then stays as it was.
     if not (suspect or frozen) and usual.is_block_over(head.judge, head.clock, config):
         head.judge.block_row, head.judge.block_elapsed = head.judge.rows, head.clock.elapsed
@@ -124,16 +128,20 @@ def _follow_views(head: Fields, peaks: Records, work: Work, count: int, suspect:
 def learn(head: Fields, peaks: Records, work: Work, verdict: int, settling: bool) -> None:
     """Learns what is usual from the row last decided on, and marks the features that the model is to hold."""
     judge, row, config = head.judge, work.rows[0], work.configs[0]
-    judge.timely = row.timely
+    if judge.timely != row.timely:
+        judge.timely = row.timely
+        forget_scores(head.second)
     # Slow readings are watched sooner, once they have been through a day.
     judge.warm |= judge.rows >= (config.warm_up // 2 if head.clock.elapsed >= DAY else 2 * config.warm_up)
-    if not (verdict & (SUSPECT | ADAPTED) or settling):
+    # A dense run of alerts may be about to open an incident, and must not push the threshold ahead of it.
+    building = work.views[RUN].ratio > 1 / 2 and judge.run_alerts > 1 and _is_dense(judge)
+    if not (verdict & (SUSPECT | ADAPTED) or settling or building):
         count_warily(head.quantile, config, config.quantile, row.counted)
-        # A few anomalies would spoil so high a quantile, so it counts those only if they come in a run.
-        if len(peaks) > NEW and (not row.novel or judge.run_alerts > 1):
-            count_warily(head.novelty, config, config.novel_quantile, work.views[NEW].distance)
         if row.timely and judge.warm:
-            count_score(head.trouble, config, config.quantile, row.score)
+            count_score(head.second, config, config.quantile, row.score)
+        # A few anomalies would spoil so high a quantile, so it counts those only if they come in a run.
+        elif not row.timely and len(peaks) > NEW and (not row.novel or judge.run_alerts > 1):
+            count_warily(head.second, config, config.novel_quantile, work.views[NEW].distance)
     if not settling:
         count = len(peaks) if row.readings else min(RELATION, len(peaks))
         _follow_views(head, peaks, work, count, verdict & (SUSPECT | ADAPTED) > 0)
@@ -152,7 +160,7 @@ def judge_score(heads: Records, peaks: Records, space: Workspace, score: float) 
             threshold_of(head, config, False),
             0.0,
         )
-        rate_run(head, peaks, work)
+        rate_run(head, peaks, work, 1.0)
         verdict = decide(head, work, False)
         learn(head, peaks, work, verdict, False)
         if verdict & ADAPTED:

@@ -14,7 +14,7 @@ from qsp_stream.core.kernels.records import Fields
 from qsp_stream.core.kernels.select import select
 from qsp_stream.core.workspace import SETTLED_ROWS
 
-_LARGEST = 1e37  # peaks are kept as float32
+_LARGEST, _MOST = 1e37, 255  # what its fields can hold
 
 
 @inline
@@ -24,13 +24,19 @@ def _quantile(values: Doubles, count: int, share: float) -> float:
     return below + (place - int(place)) * (above - below)
 
 
+@inline
+def note(state: Fields, distance: float, odd: bool) -> None:
+    state.highest = max(state.highest, min(distance, _LARGEST))
+    state.rows, state.streak = min(int(state.rows) + 1, _MOST), min(int(state.streak) + 1, _MOST) * odd
+
+
 @subroutine
 def end_block(state: Fields, config: Fields, scratch: Doubles) -> None:
-    if 2 * state.rows < config.first_block:  # too few to have a peak, so its block goes on
+    if state.rows < config.first_block // 2:  # too few to have a peak, so its block goes on
         return
-    place = state.blocks % BLOCKS
-    state.peaks[place] = min(state.highest, _LARGEST)
-    state.spoilt = state.spoilt & ~(1 << place) | state.troubled << place
+    place = int(state.blocks) % BLOCKS
+    state.peaks[place] = state.highest
+    state.spoilt = int(state.spoilt) & ~(1 << place) | int(state.troubled) << place
     state.blocks, state.rows, state.troubled, state.highest = state.blocks + 1, 0, 0, 0.0
     count = min(state.blocks, BLOCKS)
     for i in range(count):

@@ -59,14 +59,14 @@ def _rate_reading(peaks: Records, work: Work) -> None:
 
 
 @inline
-def rate_run(head: Fields, peaks: Records, work: Work) -> None:
-    """Alerts that keep coming are trouble. Each brings up to 1, by how far it is above the threshold."""
+def rate_run(head: Fields, peaks: Records, work: Work, most: float) -> None:
+    """Alerts that keep coming are trouble. Each brings up to `most`, by how far it is above the threshold."""
     row, config, view = work.rows[0], work.configs[0], work.views[RUN]
     excess = 0.0
     if row.score > row.threshold:
         excess = (row.score - row.threshold) / slope_of(head.quantile, config)
     usual = max(peaks[RUN].usual, config.least_run + (1 - config.quantile) * config.run_span / config.far)
-    evidence = head.judge.evidence * (1 - 1 / config.run_span) + min(excess / config.far, 1.0)
+    evidence = head.judge.evidence * (1 - 1 / config.run_span) + min(excess / config.far, most)
     view.distance = min(evidence, 2 * config.border * usual)  # or a long incident would take long to end
     view.ratio = view.distance / (config.margins[RUN] * usual)
     _lead(row, RUN, view.ratio)
@@ -76,7 +76,8 @@ def rate_run(head: Fields, peaks: Records, work: Work) -> None:
 def threshold_of(head: Fields, config: Fields, timely: bool) -> float:
     """Infinite while warming up. A reading that is far enough to page is always an alert."""
     if timely:
-        level = min(level_of(head.trouble, config, config.quantile), config.border)
+        level = level_of(head.second, config, config.quantile) if head.judge.timely else math.inf
+        level = min(level, config.border)
     else:
         level = level_of(head.quantile, config, config.quantile)
     level = level if head.judge.warm else math.inf
@@ -88,11 +89,14 @@ def _rate_event(head: Fields, peaks: Records, work: Work) -> None:
     """Rarity ranks events best. But a rare mode hides what is new, so that has a quantile of its own."""
     row, config, new = work.rows[0], work.configs[0], work.views[NEW]
     level = level_of(head.quantile, config, config.quantile)
-    novel = max(level_of(head.novelty, config, config.novel_quantile), new.floor) * config.margins[NEW]
+    novel = math.inf if head.judge.timely else level_of(head.second, config, config.novel_quantile)
+    novel = max(novel, new.floor) * config.margins[NEW]
     row.novel, row.score, row.trouble, row.leading = new.distance > novel, row.rare, 0.0, SURGE
     if row.novel and level < math.inf:
         row.score = max(row.rare, level * new.distance / novel)
-    rate_run(head, peaks, work)
+    # A draw may lift a whole normal mode above the threshold. Its events are not new, and bring little.
+    most = min(max(2 * new.distance / new.floor - 1, 0.0), 1.0)
+    rate_run(head, peaks, work, most / config.fast if row.ordered else most)  # those alert in clumps
     run = row.trouble
     _lead(row, NEW, _rate_view(work, NEW, peaks[NEW], 1.0))
     _lead(row, SURGE, _rate_view(work, SURGE, peaks[SURGE], 1.0))

@@ -12,9 +12,13 @@ JUDGE = fields("evidence block_elapsed", "rows block_row timely warm run_rows ru
 INCIDENT = fields(
     "opened_elapsed calm_since peak_score", "open critical rows alerts calm unseen rule troubled"
 )
-# One view's highest distances: in this block, and in the last ones, where a bit marks those with an incident.
+# One view's highest distances: in this block, and in the last ones, where `spoilt` has a bit for each that
+# had an incident. `precedent` is the second highest of them.
+# `streak` counts the last rows beyond `usual`. A key has many of these, so their fields are small.
 PEAKS = fields(
-    "usual precedent highest",
-    "known rows blocks troubled spoilt streak",
+    **dict.fromkeys(("usual", "precedent", "highest"), "<f4"),
     peaks=("<f4", (BLOCKS,)),
+    blocks="<i4",
+    spoilt="<i2",
+    **dict.fromkeys(("known", "troubled", "rows", "streak"), "u1"),
 )

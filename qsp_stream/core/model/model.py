@@ -15,7 +15,7 @@ from qsp_stream.core.workspace import Work
 def read(model: Model, work: Work, raw: Doubles, time: float) -> None:
     """Takes a row in hand, as `work.values`."""
     row, config = work.rows[0], work.configs[0]
-    row.time, row.repeated = time, False
+    row.time, row.repeated, row.ordered = time, False, model.heads[0].context.ordered
     row.readings = config.robust and (config.series or model.heads[0].context.readings)
     if order.is_watching(model, work):
         order.read(model, work, raw)

@@ -55,7 +55,7 @@ def _follows_from_last(model: Model) -> bool:
 
 @inline
 def follow(model: Model, work: Work) -> None:
-    """Rows are readings if they come at a steady pace, or if each follows from the last."""
+    """Rows are readings if they come at a steady pace, or if each follows from the last, and not too fast."""
     clock, context, config = model.heads[0].clock, model.heads[0].context, work.configs[0]
     context.rows += 1
     if 2 * context.rows == config.warm_up:
@@ -65,4 +65,5 @@ def follow(model: Model, work: Work) -> None:
         context.crowded += (soon - context.crowded) / min(context.rows, config.longest)
     # Once they are readings, it takes twice as many to say otherwise.
     steady = context.rows >= config.first_draw and context.crowded < config.crowded * (1 + context.readings)
-    context.readings = (steady and clock.usual_step > FASTEST_READINGS) or context.ordered
+    context.readings = (steady and clock.usual_step > 0) or context.ordered
+    context.readings &= not 0 < clock.usual_step <= FASTEST_READINGS

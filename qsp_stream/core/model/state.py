@@ -34,7 +34,8 @@ SERIES = fields(
     "lowest highest lowest_level highest_level "
     # rhythm.py: this hour so far, and how well yesterday and a few hours ago have foretold the hours
     "low high total day_error recent_error",
-    "seen fractional counter rate rows held hour_rows",
+    "seen rows hour_rows",
+    **dict.fromkeys(("fractional", "counter", "rate", "held"), "<i2"),
 )
 # One hour of one feature. `weeks` is 0 if it is unknown, and 2 if it went as it had the week before.
 HOUR_RANGE = fields(low="<f4", high="<f4", average="<f4", weeks="u1")
