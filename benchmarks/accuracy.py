@@ -133,7 +133,7 @@ def main():
     if tables:
         adbench(tables, detectors)
     if labels:
-        nab(labels, detectors)
+        nab(labels, {} if args.ours else PEERS)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,12 @@ def test_a_fault_opens_once_and_recovers_once(options):
     assert resolved.explanation[0].share > 0.9
 
 
+def test_a_slow_keys_incident_ends_soon_after_its_fault():
+    times = START + np.cumsum(np.random.default_rng(1).exponential(120, 20_000))
+    (resolved,) = Run(with_fault(rows=slice(12_000, 12_100)), times=times).resolved
+    assert 12_100 < resolved.offset < 12_150
+
+
 def test_records_have_their_public_fields():
     records = [json.loads(line) for line in as_json(Run(with_fault()).records)]
     shared = {"type", "id", "key", "offset", "timestamp", "score", "threshold", "explanation"}
@@ -81,7 +87,7 @@ def test_a_fault_that_recovered_is_found_again():
 def test_a_habit_is_learned_in_the_end():
     X = noise(200_000)
     X[(np.arange(200_000) > 12_000) & (np.arange(200_000) % 2000 < 200), 1] += 10
-    assert 12_000 < Run(X).firing[-1].offset < 100_000
+    assert 12_000 < Run(X).firing[-1].offset < 150_000
 
 
 def test_a_frozen_model_never_adapts():

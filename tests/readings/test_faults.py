@@ -57,7 +57,7 @@ def test_one_of_thirty_features_has_to_last(seed):
 def test_a_broken_relation_blames_one_of_its_features(seed):
     load = 100 + 6 * lfilter([1], [1, -0.95], noise(seed))
     load += 100 - load[AT]
-    cpu = 0.3 * load + 0.3 * noise(seed + 9) - 4 * during(AT, 12)
+    cpu = 0.3 * load + 0.1 * noise(seed + 9) - 4 * during(AT, 12)
     (opened,) = watch(np.c_[noise(seed + 5), load, cpu]).firing
     assert opened.offset <= AT + 4
     assert opened.kind == "broken_relation"

@@ -83,7 +83,7 @@ class TestFormat1:
         restorer.resume()
         (resolved,) = incidents(monitor.process(batch_of(*fleet(name), slice(CUT, None))))
         assert (resolved.id, resolved.reason) == (stored["open"][0]["id"], "recovered")
-        assert OUTAGE.stop < resolved.offset < OUTAGE.stop + 700
+        assert OUTAGE.stop < resolved.offset < OUTAGE.stop + 50 * HOSTS
 
     @pytest.mark.parametrize("start", range(CUT, ROWS - 100, 450))
     def test_no_key_is_deaf_at_any_time_after(self, name, start):

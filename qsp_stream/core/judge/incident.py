@@ -125,6 +125,17 @@ def _follow_views(head: Fields, peaks: Records, work: Work, count: int, suspect:
 
 
 @inline
+def _count_novelty(head: Fields, work: Work) -> None:
+    """A few anomalies would spoil so high a quantile. It counts its own share of them, and those in runs."""
+    state, config = head.second, work.configs[0]
+    if work.rows[0].novel:
+        if state.novel + 1 > (1 - config.novel_quantile) * state.count and head.judge.run_alerts <= 1:
+            return
+        state.novel += 1
+    count_warily(state, config, config.novel_quantile, work.views[NEW].distance)
+
+
+@inline
 def learn(head: Fields, peaks: Records, work: Work, verdict: int, settling: bool) -> None:
     """Learns what is usual from the row last decided on, and marks the features that the model is to hold."""
     judge, row, config = head.judge, work.rows[0], work.configs[0]
@@ -139,9 +150,8 @@ def learn(head: Fields, peaks: Records, work: Work, verdict: int, settling: bool
         count_warily(head.quantile, config, config.quantile, row.counted)
         if row.timely and judge.warm:
             count_score(head.second, config, config.quantile, row.score)
-        # A few anomalies would spoil so high a quantile, so it counts those only if they come in a run.
-        elif not row.timely and len(peaks) > NEW and (not row.novel or judge.run_alerts > 1):
-            count_warily(head.second, config, config.novel_quantile, work.views[NEW].distance)
+        elif not row.timely and len(peaks) > NEW:
+            _count_novelty(head, work)
     if not settling:
         count = len(peaks) if row.readings else min(RELATION, len(peaks))
         _follow_views(head, peaks, work, count, verdict & (SUSPECT | ADAPTED) > 0)

@@ -78,7 +78,7 @@ def count_score(state: Fields, config: Fields, quantile: float, score: float) ->
     ):
         for i in range(TOP_SCORES):
             top[1, i] = top[0, i]
-        state.older_count, state.count, state.left_out = state.count, 0, 0
+        state.older_count, state.count, state.left_out, state.novel = state.count, 0, 0, 0
     place = min(state.count, TOP_SCORES - 1)
     if state.count < TOP_SCORES or score > top[0, place]:
         while place > 0 and top[0, place - 1] < score:

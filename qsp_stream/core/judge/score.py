@@ -66,7 +66,10 @@ def rate_run(head: Fields, peaks: Records, work: Work, most: float) -> None:
     if row.score > row.threshold:
         excess = (row.score - row.threshold) / slope_of(head.quantile, config)
     usual = max(peaks[RUN].usual, config.least_run + (1 - config.quantile) * config.run_span / config.far)
-    evidence = head.judge.evidence * (1 - 1 / config.run_span) + min(excess / config.far, most)
+    span = config.run_span
+    if head.incident.open and head.clock.usual_step:  # a slow key's incident must not take hours to end
+        span = min(span, config.calm_rows * max(config.calm_seconds / head.clock.usual_step, 1.0))
+    evidence = head.judge.evidence * (1 - 1 / span) + min(excess / config.far, most)
     view.distance = min(evidence, 2 * config.border * usual)  # or a long incident would take long to end
     view.ratio = view.distance / (config.margins[RUN] * usual)
     _lead(row, RUN, view.ratio)
@@ -98,7 +101,9 @@ def _rate_event(head: Fields, peaks: Records, work: Work) -> None:
     most = min(max(2 * new.distance / new.floor - 1, 0.0), 1.0)
     rate_run(head, peaks, work, most / config.fast if row.ordered else most)  # those alert in clumps
     run = row.trouble
-    _lead(row, NEW, _rate_view(work, NEW, peaks[NEW], 1.0))
+    # A young key's peaks have not seen much of a heavy tail, which the quantile extends.
+    new.ratio = _ratio(work, NEW, peaks[NEW], max(peaks[NEW].usual, novel if novel < math.inf else new.floor))
+    _lead(row, NEW, new.ratio)
     _lead(row, SURGE, _rate_view(work, SURGE, peaks[SURGE], 1.0))
     if row.trouble > max(run, config.border) and level < math.inf:  # so that it can open an incident
         row.score = max(row.score, level * row.trouble / config.border)

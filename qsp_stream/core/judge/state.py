@@ -5,7 +5,9 @@ from qsp_stream.core.kernels.records import fields
 TOP_SCORES, BLOCKS = 56, 14
 
 # The highest scores of this block and the last, and how many scores there were: in all, and in each.
-QUANTILE = fields("quantile level slope", "counted count older_count left_out", top=("<f4", (2, TOP_SCORES)))
+QUANTILE = fields(
+    "quantile level slope", "counted count older_count left_out novel", top=("<f4", (2, TOP_SCORES))
+)
 # `evidence` is the fading sum of recent alerts. The run is the rows since it began to build up.
 JUDGE = fields("evidence block_elapsed", "rows block_row timely warm run_rows run_alerts")
 # Of an incident's `rows`, some were `troubled`. The latest were `calm`, or `unseen`: without its feature.
