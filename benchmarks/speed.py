@@ -136,8 +136,8 @@ def by_case(scale):
         "Readings, 10 features": lambda: in_batches(X[:50_000], series=True),
         "`Monitor`, 1 key": lambda: in_a_monitor(X),
         "`Monitor`, 1,000 keys": lambda: in_a_monitor(X, 1000, 3000),
-        "`Monitor`, 100,000 young keys, budget 5,000 MB": lambda: in_a_monitor(
-            X, 100_000, 100, memory_budget=5000
+        "`Monitor`, 100,000 young keys, budget 7,000 MB": lambda: in_a_monitor(
+            X, 100_000, 100, memory_budget=7000
         ),
         "`Monitor`, 100,000 keys, default budget": lambda: in_a_monitor(X, 100_000, 1),
         "`Monitor`, every event an alert": lambda: in_a_monitor(X, fault=500),

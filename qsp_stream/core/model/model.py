@@ -58,7 +58,11 @@ def explain(model: Model, work: Work, leading: int) -> None:
         missed = views[place_of(RHYTHM, j)].ratio
         if not parts[j].categorical:
             parts[j].expected = context.expected(model, work, j, level <= 1 < missed)
-        parts[j].share = (parts[j].step if leading == TOGETHER else max(spike, level, missed)) ** 2
+        step = parts[j].step
+        if step and not parts[j].categorical:  # a step back to where it is expected is not to blame
+            spread = math.sqrt(model.features[j].series.variance)
+            step = min(step, parts[j].weight * abs(parts[j].value - parts[j].expected) / spread)
+        parts[j].share = (step if leading == TOGETHER else max(spike, level, missed)) ** 2
     for j in range(len(parts)):
         total += parts[j].share
     for j in range(len(parts)):
