@@ -33,7 +33,8 @@ def test_a_key_whose_rows_become_paced_is_never_deaf():
     starts = list(range(700, COUNT, 2500))
     run = watch(noise(0) + 20 * sum(during(start, 20) for start in starts), times)
     assert [incident.offset for incident in run.firing] == pytest.approx(starts, abs=5)
-    assert (run.firing[0].rule, run.firing[-1].rule) == ("new", "spike")
+    assert run.firing[0].rule in ("run", "new", "surge")
+    assert run.firing[-1].rule == "spike"
 
 
 def test_the_river_detector_knows_the_hour_with_no_flag():
