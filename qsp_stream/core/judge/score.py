@@ -101,8 +101,9 @@ def _rate_event(head: Fields, peaks: Records, work: Work) -> None:
     most = min(max(2 * new.distance / new.floor - 1, 0.0), 1.0)
     rate_run(head, peaks, work, most / config.fast if row.ordered else most)  # those alert in clumps
     run = row.trouble
-    # A young key's peaks have not seen much of a heavy tail, which the quantile extends.
-    new.ratio = _ratio(work, NEW, peaks[NEW], max(peaks[NEW].usual, novel if novel < math.inf else new.floor))
+    # A young key's peaks have not seen much of a heavy tail. The quantile extends it, but is partly a guess.
+    usual = max(peaks[NEW].usual, new.floor)
+    new.ratio = _ratio(work, NEW, peaks[NEW], min(max(usual, novel), usual * config.border / 2))
     _lead(row, NEW, new.ratio)
     _lead(row, SURGE, _rate_view(work, SURGE, peaks[SURGE], 1.0))
     if row.trouble > max(run, config.border) and level < math.inf:  # so that it can open an incident
